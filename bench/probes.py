@@ -1,0 +1,78 @@
+"""Start-up, latency and memory measurements, each run inside a worker.
+
+Imports are local, because some of these time them.
+"""
+
+import time
+import timeit
+import tracemalloc
+from collections.abc import Callable
+from pathlib import Path
+
+
+def _best(call: Callable[[], object], number: int) -> float:
+    call()
+    return min(timeit.repeat(call, number=number, repeat=5)) / number
+
+
+def import_time() -> float:
+    began = time.perf_counter()
+    import fastcluster_jit  # noqa: F401
+
+    return time.perf_counter() - began
+
+
+def first_call(name: str) -> float:
+    """Seconds from before any import to the end of a process's first `assign` or `fit`."""
+    began = time.perf_counter()
+    import numpy as np
+
+    X = np.random.default_rng(0).standard_normal((10_000, 8), np.float32)
+    if name == "assign":
+        from fastcluster_jit import assign
+
+        assign(X, X[:8])
+    else:
+        _estimator(name)(8, random_state=0).fit(X)
+    return time.perf_counter() - began
+
+
+def _estimator(name: str) -> type:
+    if name == "KMeans":
+        from fastcluster_jit import KMeans
+
+        return KMeans
+    from fastcluster_jit import GaussianMixture
+
+    return GaussianMixture
+
+
+def one_row(contender: str, job: str) -> float:
+    from bench.cases import Case
+    from bench.contenders import CONTENDERS
+
+    case = Case(job, "noise", 1000, 16)
+    X, start = case.load()
+    return _best(CONTENDERS[contender].adapter(case, X[:1], start, None), 1000)
+
+
+def footprint(name: str, path: Path, mmap_mode: str | None) -> tuple[float, int]:
+    """Return a fit's seconds, and the peak bytes that Python, NumPy and Numba hold above the input."""
+    import numpy as np
+
+    X = np.load(path, mmap_mode)
+    model = _estimator(name)(16, max_iter=10, tol=0, random_state=0)
+    model.fit(X)
+    seconds = min(timeit.repeat(lambda: model.fit(X), number=1, repeat=2))
+    tracemalloc.start()  # it slows allocation, so the timed fits go without
+    model.fit(X)
+    return seconds, tracemalloc.get_traced_memory()[1]
+
+
+def machine_limits() -> tuple[float, float]:
+    """Return float32 multiply-adds a second in a matrix product, and bytes a second in a streaming read."""
+    import numpy as np
+
+    square, tall = np.ones((3072, 3072), np.float32), np.ones((1 << 18, 1024), np.float32)
+    arithmetic = len(square) ** 3 / _best(lambda: square @ square, 1)
+    return arithmetic, tall.nbytes / _best(lambda: tall @ tall[0], 1)
