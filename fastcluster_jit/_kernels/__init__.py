@@ -1,0 +1,1 @@
+"""Numba kernels. Nothing outside this package imports Numba."""

@@ -1,0 +1,120 @@
+"""Kernels that compute costs for every row, with no pruning."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .norms import Norm, add_term, to_distance
+from .rows import TILE, Rows
+from .runtime.compiling import helper, record
+from .runtime.scratch import Scratch, empty
+from .simd.across import sum_lanes
+from .simd.lanes import bits, lowest_bit, minimum
+from .simd.memory import load, registers, row_numbers, store
+from .tile import count_up, nearest, pack, pair_costs, strips, unpack
+
+
+@helper
+def out_of_range(cost: float, matrix: np.ndarray, row: int, centers: np.ndarray, label: int) -> bool:
+    """Whether a cost that is tiny or not finite is anything but the true zero of a row on its centre."""
+    if cost != 0:
+        return True
+    differs = False
+    for column in range(matrix.shape[1]):
+        differs |= matrix[row, column] != centers[label, column]
+    return differs
+
+
+@record
+class Assign(NamedTuple):
+    """Finds each row's nearest centre and its cost."""
+
+    rows: Rows
+    norm: Norm
+    centers: np.ndarray
+    rooted: bool  # Whether to write distances in place of costs.
+    smallest_cost: float  # A cost below this may have underflowed.
+    chunk_size: int
+    labels: np.ndarray
+    costs: np.ndarray
+    doubtful: np.ndarray  # One flag, raised by NaN, overflow or underflow.
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        rows, centers = self.rows, self.centers
+        positions, matrix = rows.open(TILE, scratch)
+        panel = empty(scratch, (centers.shape[1], TILE), centers.dtype)
+        everyone = empty(scratch, len(centers), np.int32)
+        count_up(everyone)
+        blank = strips(panel, 4)
+        for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), TILE):
+            rows.span(start, positions, matrix)
+            count = min(TILE, rows.size - start)
+            pack(matrix, positions[: (count + 15) & -16], 0, panel, 0)
+            for lane in range(0, count, blank.width):
+                cost, label = nearest(self.norm, blank, panel, lane, centers, everyone)
+                store(self.labels, start + lane, label, count - lane)
+                store(self.costs, start + lane, to_distance(self.norm, cost) if self.rooted else cost, count - lane)
+                extreme = bits((cost < self.smallest_cost) | (cost == np.inf))
+                while extreme and lane + lowest_bit(extreme) < count:
+                    at = lane + lowest_bit(extreme)
+                    extreme &= extreme - 1
+                    if out_of_range(self.costs[start + at], matrix, positions[at], centers, self.labels[start + at]):
+                        self.doubtful[0] = True
+
+
+@record
+class Transform(NamedTuple):
+    """Finds the cost of every pair of a row and a centre, and writes it to one of two tables."""
+
+    rows: Rows
+    norm: Norm
+    centers: np.ndarray
+    rooted: bool
+    chunk_size: int
+    by_row: np.ndarray  # (n, k), or no rows.
+    by_tile: np.ndarray  # (n_tiles, at least k, TILE), or no tiles.
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        rows, centers = self.rows, self.centers
+        positions, matrix = rows.open(TILE, scratch)
+        panel = empty(scratch, (centers.shape[1], TILE), centers.dtype)
+        spare = empty(scratch, (len(centers), TILE), centers.dtype)
+        blank = strips(panel, 4)
+        for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), TILE):
+            rows.span(start, positions, matrix)
+            pack(matrix, positions, 0, panel, 0)
+            table = self.by_tile[start // TILE] if len(self.by_tile) else spare
+            for lane in range(0, TILE, blank.width):
+                for first in range(0, len(centers), 4):
+                    which = minimum(first + row_numbers(blank), len(centers) - 1)
+                    cost = pair_costs(self.norm, blank, panel, lane, centers, which)
+                    store(table, (which, lane), to_distance(self.norm, cost) if self.rooted else cost)
+            unpack(table, len(centers), self.by_row, start)
+
+
+@record
+class OwnCosts(NamedTuple):
+    """Finds each row's cost to the centre that its label names."""
+
+    rows: Rows
+    norm: Norm
+    centers: np.ndarray
+    labels: np.ndarray
+    chunk_size: int
+    costs: np.ndarray
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        rows, centers = self.rows, self.centers
+        n_columns = centers.shape[1]
+        positions, matrix = rows.open(TILE, scratch)
+        for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), TILE):
+            rows.span(start, positions, matrix)
+            for lane in range(min(TILE, rows.size - start)):
+                total = registers(centers, 1, 1)
+                for column in range(0, n_columns, total.width):
+                    values = load(matrix, (positions[lane], column), total, n_columns - column)
+                    center = load(centers, (self.labels[start + lane], column), total, n_columns - column)
+                    total = add_term(self.norm, total, values - center)
+                self.costs[start + lane] = sum_lanes(total)

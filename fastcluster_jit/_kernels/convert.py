@@ -1,0 +1,153 @@
+"""Reads rows of any numeric dtype, byte order and strides as float32 or float64.
+
+The layout is data, not a type, so a new layout compiles nothing.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .runtime.compiling import callback, helper
+from .simd.across import max_lanes, sum_lanes
+from .simd.block import Block, call, llvm_type
+from .simd.lanes import cast, maximum, multiply_add, where
+from .simd.memory import load, store, zeros
+
+FORMATS = ("f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2")
+_SWAPPED = 16
+
+# The words of a layout.
+CONVERTER, ADDRESS, ROW_STRIDE, COLUMN_STRIDE, N_COLUMNS, FORMAT, AFFINE, UNIT = range(8)
+_LAYOUT_WORDS = 8
+
+
+def _half_to_double(half: Block) -> Block:
+    # By hand, because CPUs without F16C would need a runtime library.
+    word = half.astype(np.int64)
+    magnitude = ((word & 0x7FFF) << 42).view(np.float64) * 2.0**1008
+    special = (((word & 0x3FF) << 42) | (0x7FF << 52)).view(np.float64)
+    return where((word & 0x7C00) == 0x7C00, special, magnitude) * (1 - (word >> 15) * 2)
+
+
+@intrinsic
+def _element(typing_context: Any, address: Any, form: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        result = cgutils.alloca_once(builder, ir.DoubleType())
+        done = builder.append_basic_block()
+        switch = builder.switch(args[1], done)
+        for number, name in enumerate(FORMATS):
+            dtype = np.dtype(name)
+            raw_dtype = np.dtype(f"u{dtype.itemsize}")
+            for swapped in (0, _SWAPPED)[: dtype.itemsize]:
+                case = builder.append_basic_block()
+                switch.add_case(number + swapped, case)
+                builder.position_at_end(case)
+                word = builder.load(builder.inttoptr(args[0], llvm_type(raw_dtype).as_pointer()), align=1)
+                if swapped:
+                    word = call(builder, f"llvm.bswap.{word.type}", word.type, word)
+                raw = Block(builder, raw_dtype, [word])
+                value = _half_to_double(raw) if name == "f2" else raw.view(dtype).astype(np.float64)
+                builder.store(value.rows[0], result)
+                builder.branch(done)
+        builder.position_at_end(done)
+        return builder.load(result)
+
+    return types.float64(types.int64, types.int64), generate
+
+
+@helper
+def _copy_rows(layout: np.ndarray, form: int, positions: np.ndarray, out: np.ndarray) -> None:
+    address, row_stride, column_stride = layout[ADDRESS], layout[ROW_STRIDE], layout[COLUMN_STRIDE]
+    for row in range(out.shape[0]):
+        start = address + positions[row] * row_stride
+        for column in range(out.shape[1]):
+            out[row, column] = _element(start + column * column_stride, form)
+
+
+@helper
+def _normalise(out: np.ndarray, row: int) -> None:
+    n_columns = out.shape[1]
+    largest = cast(zeros(out, 1, 16), np.float64)
+    squares = largest
+    for column in range(0, n_columns, 16):
+        values = cast(load(out, (row, column), largest, n_columns - column), np.float64)
+        largest = maximum(abs(values), largest)
+        squares = multiply_add(values, values, squares)
+    total, first_scale = sum_lanes(squares), 1.0
+    if not 1e-280 < total < 1e280:
+        first_scale = 2.0**600 if max_lanes(largest) < 1 else 2.0**-600
+        total = 0.0
+        for column in range(n_columns):
+            value = out[row, column] * first_scale
+            total += value * value
+    if 0 < total < math.inf:
+        scale = 1 / math.sqrt(total)
+        for column in range(0, n_columns, 16):
+            values = cast(load(out, (row, column), largest, n_columns - column), np.float64)
+            store(out, (row, column), values * first_scale * scale, n_columns - column)
+
+
+def _convert(layout_pointer: Any, positions_pointer: Any, count: int, out_pointer: Any) -> None:
+    layout = numba.carray(layout_pointer, _LAYOUT_WORDS)
+    positions = numba.carray(positions_pointer, count)
+    n_columns, form = layout[N_COLUMNS], layout[FORMAT]
+    out = numba.carray(out_pointer, (count, n_columns))
+    # A constant format takes the switch out of the loop.
+    if form == 0:
+        _copy_rows(layout, 0, positions, out)
+    elif form == 1:
+        _copy_rows(layout, 1, positions, out)
+    elif form == 2:
+        _copy_rows(layout, 2, positions, out)
+    else:
+        _copy_rows(layout, form, positions, out)
+    affine = layout[AFFINE]
+    for row in range(count):
+        if layout[UNIT]:
+            _normalise(out, row)
+        if affine:
+            for column in range(n_columns):
+                shift, scale = _element(affine + 16 * column, 1), _element(affine + 16 * column + 8, 1)
+                out[row, column] = (out[row, column] - shift) * scale
+
+
+@functools.cache
+def converter(dtype: np.dtype) -> Any:
+    pointers = [types.CPointer(element) for element in (types.int64, types.int32, numba.from_dtype(dtype))]
+    return callback(_convert, types.void(pointers[0], pointers[1], types.int64, pointers[2]))
+
+
+def describe(array: np.ndarray, dtype: np.dtype, affine: np.ndarray | None, unit: bool) -> np.ndarray:
+    """The layout that reads `array` as `dtype`. It points into `array` and `affine` without owning them.
+
+    Rows are scaled to unit length if `unit`. Each row of `affine` is a column's shift and scale.
+    """
+    form = FORMATS.index(array.dtype.str[1:].replace("b", "u")) + (0 if array.dtype.isnative else _SWAPPED)
+    affine_address = 0 if affine is None else affine.ctypes.data
+    words = [converter(dtype).address, array.ctypes.data, *array.strides, array.shape[1], form, affine_address, unit]
+    return np.array(words, np.int64)
+
+
+@intrinsic
+def convert(typing_context: Any, layout: Any, positions: Any, count: Any, out: Any) -> Any:
+    """Write the rows at the first `count` positions to the first rows of `out`."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        values = [
+            context.make_array(kind)(context, builder, arg).data if isinstance(kind, types.Array) else arg
+            for kind, arg in zip(signature.args, args, strict=True)
+        ]
+        prototype = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(builder.load(values[0]), prototype.as_pointer()), values)
+        return context.get_dummy_value()
+
+    return types.none(layout, positions, types.int64, out), generate

@@ -1,0 +1,118 @@
+"""Log densities of Gaussian components, and responsibilities from them, for a panel of rows."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .rows import TILE, Rows
+from .runtime.compiling import helper, record
+from .runtime.scratch import Scratch, empty
+from .simd.across import add_squares, sum_rows
+from .simd.block import Block
+from .simd.lanes import exp2, log, maximum, minimum, multiply_add, where
+from .simd.memory import full_like, load, row_numbers, store
+from .tile import pack, strips, unpack
+
+HALF_LOG2_E = 0.5 / math.log(2)
+
+
+@record
+class Triangular(NamedTuple):
+    """Components with full covariances. Outputs are padded to a multiple of four."""
+
+    means: np.ndarray  # (k, d), rounded to the rows' dtype.
+    factors: np.ndarray  # (k, outputs / 4, d, 4): the precision's upper Cholesky factor, in column blocks.
+    offsets: np.ndarray  # (k, outputs): what the rounding of the means takes from the whitened rows.
+
+    def squared_distances(self, component: int, panel: np.ndarray, lane: int) -> Block:
+        total, blank = strips(panel, 1), strips(panel, 4)
+        steps = row_numbers(blank)
+        for block in range(self.factors.shape[1]):
+            whitened = blank + load(self.offsets, (component, 4 * block + steps))
+            for column in range(min(4 * block + 4, len(panel))):
+                offset = load(panel, (column, lane), total) - load(self.means, (component, column))
+                whitened = multiply_add(offset, load(self.factors, (component, block, column, steps)), whitened)
+            total = add_squares(total, whitened)
+        return total
+
+
+@record
+class Diagonal(NamedTuple):
+    """Components whose columns are independent. They are padded with zeros to an even number."""
+
+    means: np.ndarray  # (k, d)
+    factors: np.ndarray  # (k, d): one over the standard deviation.
+    offsets: np.ndarray  # (k, d)
+
+    def squared_distances(self, component: int, panel: np.ndarray, lane: int) -> Block:
+        # Two sums, so that one does not wait for the other.
+        totals = strips(panel, 2)
+        for first in range(0, len(panel), 2):
+            columns = first + row_numbers(totals)
+            offset = load(panel, (minimum(columns, len(panel) - 1), lane), totals) - load(self.means, (component, columns))
+            whitened = multiply_add(offset, load(self.factors, (component, columns)), load(self.offsets, (component, columns)))
+            totals = multiply_add(whitened, whitened, totals)
+        return sum_rows(totals)
+
+
+@record
+class Mixture(NamedTuple):
+    components: Triangular | Diagonal
+    constants: np.ndarray  # The log of each component's weight times its density at its mean.
+
+
+@helper
+def log_joint(mixture: Mixture, panel: np.ndarray, lane: int, table: np.ndarray) -> Block:
+    """Write each component's log of weight times density into `table`, for a strip. Returns the greatest."""
+    peak = full_like(strips(panel, 1), -np.inf)
+    lowest = np.finfo(panel.dtype).min / 2
+    for component in range(len(mixture.constants)):
+        distances = mixture.components.squared_distances(component, panel, lane)
+        # The floor turns an overflow into a finite value that the caller can recognise.
+        joint = maximum(distances * -0.5, lowest) + mixture.constants[component]
+        store(table, (component, lane), joint)
+        peak = maximum(peak, joint)
+    return peak
+
+
+@record
+class Posterior(NamedTuple):
+    """Finds each row's log density and likeliest component, and its responsibilities if there is room."""
+
+    rows: Rows
+    mixture: Mixture
+    logarithms: bool  # Whether to write log responsibilities.
+    chunk_size: int
+    log_densities: np.ndarray
+    labels: np.ndarray
+    responsibilities: np.ndarray  # (n, k), or no rows.
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        rows, n_components = self.rows, len(self.mixture.constants)
+        positions, matrix = rows.open(TILE, scratch)
+        panel = empty(scratch, (matrix.shape[1], TILE), matrix.dtype)
+        table = empty(scratch, (n_components, TILE), matrix.dtype)
+        blank = strips(panel, 1)
+        for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), TILE):
+            rows.span(start, positions, matrix)
+            pack(matrix, positions, 0, panel, 0)
+            for lane in range(0, min(TILE, rows.size - start), blank.width):
+                peak = log_joint(self.mixture, panel, lane, table)
+                total, label = blank, full_like(blank, 0, np.int32)
+                for component in range(n_components - 1, -1, -1):
+                    gap = load(table, (component, lane), blank) - peak
+                    label = where(gap == 0, full_like(label, component), label)
+                    share = exp2(gap * (2 * HALF_LOG2_E))
+                    total += share
+                    store(table, (component, lane), gap if self.logarithms else share)
+                log_total, count = log(total), rows.size - start - lane
+                store(self.log_densities, start + lane, peak + log_total, count)
+                store(self.labels, start + lane, label, count)
+                inverse = 1 / total
+                for component in range(n_components if len(self.responsibilities) else 0):
+                    entry = load(table, (component, lane), blank)
+                    store(table, (component, lane), entry - log_total if self.logarithms else entry * inverse)
+            unpack(table, n_components, self.responsibilities, start)

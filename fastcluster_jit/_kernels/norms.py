@@ -1,0 +1,52 @@
+"""How column differences add up to a cost, and how a cost becomes a distance.
+
+A norm's methods run on blocks while a kernel compiles. Distances obey the triangle inequality.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .runtime.compiling import record
+from .simd.block import Block
+from .simd.lanes import multiply_add, sqrt
+from .simd.tracing import traced
+
+
+@record
+class Squared(NamedTuple):
+    power: int = 2
+
+    @staticmethod
+    def add(total: Block, difference: Block) -> Block:
+        return multiply_add(difference, difference, total)
+
+    @staticmethod
+    def root(cost: Block) -> Block:
+        return sqrt(cost)
+
+
+@record
+class Absolute(NamedTuple):
+    power: int = 1
+
+    @staticmethod
+    def add(total: Block, difference: Block) -> Block:
+        return total + abs(difference)
+
+    @staticmethod
+    def root(cost: Block) -> Block:
+        return cost
+
+
+Norm = Squared | Absolute
+
+
+@traced
+def add_term(norm: Norm, total: Block, difference: Block) -> Block:
+    return norm.add(total, difference)
+
+
+@traced
+def to_distance(norm: Norm, cost: Block) -> Block:
+    return norm.root(cost)

@@ -1,0 +1,85 @@
+"""How every kernel reads its input."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .convert import convert
+from .runtime.compiling import record
+from .runtime.scratch import Scratch, empty
+from .simd.across import max_lanes
+from .simd.lanes import magnitude_bits, maximum, minimum
+from .simd.memory import lane_numbers, load, registers, store, zeros
+
+TILE = 64  # Rows per tile on every CPU, so that one 64-bit word has a bit for each.
+
+
+@record
+class Rows(NamedTuple):
+    """A matrix whose rows are read in place where they are clean, and converted where they are not."""
+
+    values: np.ndarray  # C-ordered float32 or float64; it has no rows if they need converting.
+    layout: np.ndarray  # For `convert`.
+    index: np.ndarray  # The source row at each position; empty if they are the same.
+    size: int
+
+    def open(self, n_rows: int, scratch: Scratch) -> tuple[np.ndarray, np.ndarray]:
+        """Room for `n_rows` positions, and the matrix in which `locate` will find their rows."""
+        positions = empty(scratch, n_rows, np.int32)
+        if len(self.values):
+            return positions, self.values
+        return positions, empty(scratch, (n_rows, self.values.shape[1]), self.values.dtype)
+
+    def locate(self, positions: np.ndarray, count: int, matrix: np.ndarray) -> None:
+        """Change the first `count` positions to the numbers of the rows of `matrix` that hold them."""
+        if len(self.index):
+            for at in range(count):
+                store(positions, at, load(self.index, load(positions, at)))
+        if not len(self.values):
+            convert(self.layout, positions, count, matrix)
+            for at in range(count):
+                positions[at] = at
+
+    def span(self, start: int, positions: np.ndarray, matrix: np.ndarray) -> None:
+        """`locate` a whole number of tiles of consecutive rows. The last row repeats past the end."""
+        steps = lane_numbers(zeros(positions, 1, TILE))
+        for at in range(0, len(positions), TILE):
+            store(positions, at, minimum(steps + at, self.size - 1 - start) + start)
+        self.locate(positions, len(positions), matrix)
+
+
+@record
+class Scan(NamedTuple):
+    """Finds the range of row magnitudes and the zero rows, and can make a clean copy on the way."""
+
+    rows: Rows
+    tiles_per_chunk: int
+    copy: np.ndarray  # (n, d), or no rows.
+    extremes: np.ndarray  # (n_chunks, 2): the bits of the least nonzero and the greatest magnitude.
+    zero_rows: np.ndarray  # A bit for each row.
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        rows = self.rows
+        n_columns = rows.values.shape[1]
+        positions, matrix = rows.open(TILE, scratch)
+        register = registers(rows.values, 1, 1)
+        least, greatest = np.iinfo(np.int64).max, 0
+        first_tile = chunk * self.tiles_per_chunk
+        for tile in range(first_tile, min(first_tile + self.tiles_per_chunk, len(self.zero_rows))):
+            rows.span(tile * TILE, positions, matrix)
+            zero = 0
+            for lane in range(min(TILE, rows.size - tile * TILE)):
+                largest = magnitude_bits(register)
+                for column in range(0, n_columns, register.width):
+                    values = load(matrix, (positions[lane], column), register, n_columns - column)
+                    largest = maximum(largest, magnitude_bits(values))
+                    if len(self.copy):
+                        store(self.copy, (tile * TILE + lane, column), values, n_columns - column)
+                magnitude = max_lanes(largest)
+                zero |= np.int64(magnitude == 0) << lane
+                least, greatest = min(least, magnitude if magnitude else least), max(greatest, magnitude)
+            self.zero_rows[tile] = zero
+        self.extremes[chunk, 0] = least
+        self.extremes[chunk, 1] = greatest

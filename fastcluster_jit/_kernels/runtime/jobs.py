@@ -1,0 +1,116 @@
+"""Turns a task into a job that any number of threads can work on.
+
+A task is a `@record` with a serial method `run(chunk, scratch)`. A job is an array that holds a
+queue of chunk numbers and a copy of the task. Threads call the task's worker function by its
+address, so every way of running a task uses the same machine code, and one compiled `prange`
+loop serves every task.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import prange, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .compiling import entry_point
+from .scratch import SCRATCH, emit_release
+
+NEXT, STOP, FAILED, WORKER = range(4)
+_TASK = 8  # A cache line away from the counter.
+_JOB_WORDS = 256
+
+_WORD = ir.IntType(64)
+_WORKER_TYPE = ir.FunctionType(ir.VoidType(), [_WORD.as_pointer()])
+
+
+def _word(builder: ir.IRBuilder, job: ir.Value, index: int) -> ir.Value:
+    return builder.gep(job, [_WORD(index)])
+
+
+def _define_worker(context: Any, module: ir.Module, task_type: Any, run: Any) -> ir.Function:
+    """`worker(job)` runs chunks until the queue is empty."""
+    worker = ir.Function(module, _WORKER_TYPE, module.get_unique_name("worker"))
+    worker.linkage = "internal"
+    worker.attributes.add("noinline")
+    builder = ir.IRBuilder(worker.append_basic_block())
+    job = worker.args[0]
+    scratch = cgutils.alloca_once_value(builder, cgutils.voidptr_t(None))
+    task = builder.load(builder.bitcast(_word(builder, job, _TASK), context.get_value_type(task_type).as_pointer()))
+    claim, compute, done = (worker.append_basic_block() for _ in range(3))
+    builder.branch(claim)
+
+    builder.position_at_end(claim)
+    chunk = builder.atomic_rmw("add", _word(builder, job, NEXT), _WORD(1), "monotonic")
+    builder.cbranch(builder.icmp_signed("<", chunk, builder.load(_word(builder, job, STOP))), compute, done)
+
+    builder.position_at_end(compute)
+    status, _ = context.call_internal_no_propagate(builder, run.fndesc, run.signature, [task, chunk, scratch])
+    with cgutils.if_unlikely(builder, status.is_error):
+        builder.store(_WORD(1), _word(builder, job, FAILED))
+    emit_release(builder, scratch)
+    builder.branch(claim)
+
+    builder.position_at_end(done)
+    builder.ret_void()
+    return worker
+
+
+
+@intrinsic
+def _stage(typing_context: Any, task: Any, job: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        if context.get_abi_sizeof(args[0].type) > 8 * (_JOB_WORDS - _TASK):
+            raise TypeError(f"{task} does not fit in a job")
+        run = context.compile_subroutine(builder, task.instance_class.run, types.none(task, types.int64, SCRATCH))
+        words = context.make_array(job)(context, builder, args[1]).data
+        worker = _define_worker(context, builder.module, task, run)
+        builder.store(builder.ptrtoint(worker, _WORD), _word(builder, words, WORKER))
+        builder.store(args[0], builder.bitcast(_word(builder, words, _TASK), args[0].type.as_pointer()))
+        return context.get_dummy_value()
+
+    return types.none(task, job), generate
+
+
+@intrinsic
+def _work(typing_context: Any, job: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        words = context.make_array(job)(context, builder, args[0]).data
+        address = builder.load(_word(builder, words, WORKER))
+        builder.call(builder.inttoptr(address, _WORKER_TYPE.as_pointer()), [words])
+        return context.get_dummy_value()
+
+    return types.none(job), generate
+
+
+def new_job() -> np.ndarray:
+    return np.empty(_JOB_WORDS, np.int64)
+
+
+@entry_point
+def start(task: Any, job: np.ndarray, first: int, stop: int, alone: bool) -> bool:
+    """Queue the chunks from `first` to `stop`. If `alone`, run them too, and say whether any failed."""
+    job[NEXT] = first
+    job[STOP] = stop
+    job[FAILED] = 0
+    _stage(task, job)
+    if alone:
+        _work(job)
+    return job[FAILED] != 0
+
+
+def work(job: np.ndarray, task: Any) -> None:
+    """Join in from a Python thread. Holding `task` keeps alive the arrays that the job points to."""
+    ctypes.CFUNCTYPE(None, ctypes.c_void_p)(int(job[WORKER]))(job.ctypes.data)
+
+
+def _work_in_parallel(job: np.ndarray, n_threads: int) -> None:
+    for _ in prange(n_threads):
+        _work(job)
+
+
+work_in_parallel = entry_point(_work_in_parallel, parallel=True)

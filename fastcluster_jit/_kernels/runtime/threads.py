@@ -1,0 +1,135 @@
+"""Runs tasks on Numba's threads where that is safe, and on a Python thread pool elsewhere."""
+
+from __future__ import annotations
+
+import functools
+import multiprocessing
+import os
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numba
+import numpy as np
+
+from . import jobs
+
+# Work is counted in steps of about one CPU cycle.
+_STEPS_PER_THREAD = 40_000  # Less is not worth waking a thread.
+_STEPS_PER_SLICE = 150_000_000  # Python looks for Ctrl-C between slices.
+
+
+def _numba_threads_started() -> bool:
+    try:
+        numba.threading_layer()
+    except ValueError:
+        return False
+    return True
+
+
+class _Process:
+    """The threads of this process. A forked child gets a new one, as it inherits no threads."""
+
+    def __init__(self, forked: bool) -> None:
+        self.pool = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="fastcluster_jit")
+        # Threads that others started before this import may have been started before a fork,
+        # and OpenMP ends a child that uses them.
+        self._may_be_forked = forked or _numba_threads_started() or multiprocessing.parent_process() is not None
+
+    @functools.cached_property
+    def numba_threads(self) -> int:
+        """How many of Numba's threads are safe to use."""
+        if self._may_be_forked:
+            return 0
+        start_method = multiprocessing.get_start_method(allow_none=True)
+        numba.get_num_threads()
+        if start_method is None:
+            # Starting Numba's threads settles the start method, which is the host program's choice.
+            multiprocessing.set_start_method(None, force=True)
+        # The workqueue layer aborts the process if any other thread enters it meanwhile.
+        return 0 if numba.threading_layer() == "workqueue" else numba.config.NUMBA_NUM_THREADS
+
+
+_process = _Process(forked=False)
+
+
+def _after_fork() -> None:
+    global _process
+    _process = _Process(forked=True)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+@functools.cache
+def _cpu_quota() -> int:
+    import joblib
+
+    return joblib.cpu_count()
+
+
+def default_thread_count() -> int:
+    """The least that CPU affinity, a container's quota, OMP_NUM_THREADS and NUMBA_NUM_THREADS allow."""
+    limits = [_cpu_quota(), numba.config.NUMBA_NUM_THREADS]
+    if hasattr(os, "sched_getaffinity"):
+        limits.append(len(os.sched_getaffinity(0)))
+    outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if outermost.isdigit() and int(outermost) > 0:
+        limits.append(int(outermost))
+    return min(limits)
+
+
+def _work_on_numba_threads(job: np.ndarray, n_threads: int) -> None:
+    setting = numba.get_num_threads()
+    numba.set_num_threads(n_threads)
+    try:
+        jobs.work_in_parallel(job, n_threads)
+    finally:
+        numba.set_num_threads(setting)
+
+
+def _work_on_pool(job: np.ndarray, task: Any, n_threads: int) -> None:
+    helpers: list[Future[None]] = []
+    try:
+        for _ in range(n_threads - 1):
+            helpers.append(_process.pool.submit(jobs.work, job, task))
+    except RuntimeError:
+        pass  # The interpreter is shutting down or is out of threads, so this one does the rest.
+    jobs.work(job, task)
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+
+
+class Workers:
+    """The threads that one public call may use."""
+
+    def __init__(self, n_threads: int | None) -> None:
+        self._n_threads = n_threads
+
+    def run(self, task: Any, n_chunks: int, steps: float, wave: int | None = None, most_threads: int = 1024) -> None:
+        """Run `task` on every chunk. `steps` estimates the work of all chunks together.
+
+        Chunks that are `wave` or more apart never run at once, and run in order.
+        """
+        job = jobs.new_job()
+        n_threads = min(n_chunks, most_threads, int(steps) // _STEPS_PER_THREAD)
+        if n_threads > 1:
+            self._n_threads = self._n_threads or default_thread_count()
+            n_threads = min(n_threads, self._n_threads)
+        n_threads = max(n_threads, 1)
+        per_slice = n_threads * max(1, int(n_chunks * _STEPS_PER_SLICE / (steps + 1)))
+        per_slice = min(per_slice, wave or per_slice)
+        for first in range(0, n_chunks, per_slice):
+            failed = jobs.start(task, job, first, min(first + per_slice, n_chunks), n_threads == 1)
+            if n_threads > 1:
+                on_main_thread = threading.current_thread() is threading.main_thread()
+                if on_main_thread and n_threads <= _process.numba_threads:
+                    _work_on_numba_threads(job, n_threads)
+                else:
+                    _work_on_pool(job, task, n_threads)
+                failed = job[jobs.FAILED]
+            if failed:
+                checked = " or indexed out of bounds" if numba.config.BOUNDSCHECK else ""
+                raise MemoryError(f"the {type(task).__name__} kernel ran out of memory{checked}")

@@ -1,0 +1,166 @@
+"""The two steps of a round of k-means++: drawing rows by cost, and trying them as centres."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .boxes import FAN, HIGH, LOW, Tiles
+from .norms import Norm, add_term
+from .rows import TILE
+from .runtime.compiling import helper, record
+from .runtime.scratch import Scratch, empty
+from .simd.across import max_lanes, sum_lanes
+from .simd.block import Block
+from .simd.lanes import bits, cast, lowest_bit, maximum, minimum
+from .simd.memory import load, store, zeros
+from .tile import pair_costs
+
+
+@record
+class Costs(NamedTuple):
+    """Each row's cost to the nearest centre so far, with summaries. Padding has cost 0."""
+
+    by_row: np.ndarray  # (n_tiles, TILE)
+    weights: np.ndarray  # (n_tiles, TILE), or no tiles if all are 1.
+    tile_peaks: np.ndarray  # (n_nodes, FAN): the greatest cost.
+    tile_totals: np.ndarray  # (n_nodes, FAN): the sum of weight times cost.
+    node_totals: np.ndarray
+
+
+@record
+class BoxedCandidates(NamedTuple):
+    """Computes costs as they are needed, and only for tiles whose boxes are within reach."""
+
+    tiles: Tiles
+    norm: Norm
+    boxes: np.ndarray
+    points: np.ndarray
+
+    def reader(self, scratch: Scratch) -> Any:
+        return self.tiles.reader(scratch)
+
+    def fetch(self, tile: int, reader: Any) -> int:
+        return self.tiles.fetch(tile, reader)
+
+    def reach(self, node: int, candidate: int, peaks: Block) -> int:
+        cost = zeros(peaks, 1, FAN)
+        for column in range(self.points.shape[1]):
+            point = load(self.points, (candidate, column))
+            low, high = load(self.boxes, (node, LOW, column, 0), FAN), load(self.boxes, (node, HIGH, column, 0), FAN)
+            cost = add_term(self.norm, cost, minimum(maximum(point, low), high) - point)
+        return bits(cost < peaks)
+
+    def tile_costs(self, reader: Any, panel: int, candidate: int) -> Block:
+        return pair_costs(self.norm, zeros(self.points, 1, TILE), reader[2][panel], 0, self.points, candidate)
+
+
+@record
+class TabledCandidates(NamedTuple):
+    """Looks costs up in a table that one pass over the rows filled for many rounds."""
+
+    table: np.ndarray  # (n_tiles, n_candidates, TILE)
+
+    def reader(self, scratch: Scratch) -> Any:
+        return 0
+
+    def fetch(self, tile: int, reader: Any) -> int:
+        return tile
+
+    def reach(self, node: int, candidate: int, peaks: Block) -> int:
+        return bits(peaks > 0)
+
+    def tile_costs(self, reader: Any, panel: int, candidate: int) -> Block:
+        return load(self.table, (panel, candidate, 0), TILE)
+
+
+@record
+class Try(NamedTuple):
+    """Finds how much each trial would lower the total cost. With `adopt`, makes the one trial a centre."""
+
+    costs: Costs
+    candidates: BoxedCandidates | TabledCandidates
+    trials: np.ndarray  # Numbers of candidates.
+    adopt: bool
+    gains: np.ndarray  # (n_chunks, at least n_trials)
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        costs, candidates, trials = self.costs, self.candidates, self.trials
+        reader = candidates.reader(scratch)
+        reaches = empty(scratch, len(trials), np.int64)
+        gains = empty(scratch, (len(trials), 8), np.float64)
+        for trial in range(len(trials)):
+            store(gains, (trial, 0), zeros(gains, 1, 8))
+        n_nodes, n_chunks = len(costs.node_totals), len(self.gains)
+        for node in range(n_nodes * chunk // n_chunks, n_nodes * (chunk + 1) // n_chunks):
+            reached = 0
+            for trial in range(len(trials)):
+                reaches[trial] = candidates.reach(node, trials[trial], load(costs.tile_peaks, (node, 0), FAN))
+                reached |= reaches[trial]
+            while reached:
+                child = lowest_bit(reached)
+                reached &= reached - 1
+                tile = node * FAN + child
+                panel = candidates.fetch(tile, reader)
+                old = load(costs.by_row, (tile, 0), TILE)
+                for trial in range(len(trials)):
+                    if not reaches[trial] >> child & 1:
+                        continue
+                    new = minimum(candidates.tile_costs(reader, panel, trials[trial]), old)
+                    share = _weigh(new if self.adopt else old - new, costs.weights, tile)
+                    if self.adopt:
+                        store(costs.by_row, (tile, 0), new)
+                        costs.tile_peaks[node, child] = max_lanes(new)
+                        costs.tile_totals[node, child] = sum_lanes(share)
+                    else:
+                        store(gains, (trial, 0), load(gains, (trial, 0), 8) + share)
+            if self.adopt:
+                costs.node_totals[node] = sum_lanes(load(costs.tile_totals, (node, 0), FAN))
+        for trial in range(len(trials)):
+            self.gains[chunk, trial] = sum_lanes(load(gains, (trial, 0), 8))
+
+
+@helper
+def _weigh(values: Block, weights: np.ndarray, tile: int) -> Block:
+    """Eight float64 lanes that add up to the tile's weighted sum."""
+    if len(weights):
+        return sum_lanes(cast(values, np.float64) * load(weights, (tile, 0), TILE), 8)
+    return cast(sum_lanes(values, 8), np.float64)
+
+
+@helper
+def _find(shares: np.ndarray, target: float) -> tuple[int, float]:
+    """The entry in which the running sum passes `target`, and what is left of it. Never a zero entry."""
+    found, left = 0, 0.0
+    for at in range(len(shares)):
+        if shares[at] > 0:
+            found, left = at, target
+            if target < shares[at]:
+                break
+            target -= shares[at]
+    return found, left
+
+
+@record
+class Draw(NamedTuple):
+    """Draws rows in proportion to weight times cost, or -1 if every cost is 0."""
+
+    costs: Costs
+    uniforms: np.ndarray
+    positions: np.ndarray
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        costs = self.costs
+        shares = empty(scratch, TILE, np.float64)
+        total = 0.0
+        for node_total in costs.node_totals:
+            total += node_total
+        for draw in range(len(self.uniforms)):
+            node, left = _find(costs.node_totals, self.uniforms[draw] * total)
+            child, left = _find(costs.tile_totals[node], left)
+            tile = node * FAN + child
+            store(shares, 0, load(costs.by_row, (tile, 0), TILE))
+            if len(costs.weights):
+                store(shares, 0, load(shares, 0, TILE) * load(costs.weights, (tile, 0), TILE))
+            self.positions[draw] = tile * TILE + _find(shares, left)[0] if total > 0 else -1

@@ -1,0 +1,130 @@
+"""Operations across the lanes and rows of a block."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+
+from .block import Block, Operand, shuffle
+from .lanes import maximum, minimum, multiply_add, where
+from .memory import constant
+from .tracing import traced
+
+Combine = Callable[[Block, Block], Block]
+
+
+def lane_range(block: Block, start: int, stop: int) -> Block:
+    return block.with_rows([shuffle(block.builder, row, row, range(start, stop)) for row in block.rows])
+
+
+def stack(blocks: list[Block]) -> Block:
+    return blocks[0].with_rows([row for block in blocks for row in block.rows])
+
+
+def _interleave(first: Block, second: Block, run: int) -> tuple[Block, Block]:
+    """The even runs of `run` lanes from two rows in turn, and the odd runs likewise."""
+    width = first.width
+    even = [lane + width - run if lane & run else lane for lane in range(width)]
+    odd = [lane + run for lane in even]
+    picks = [shuffle(first.builder, first.rows[0], second.rows[0], lanes) for lanes in (even, odd)]
+    return first.with_rows(picks[:1]), first.with_rows(picks[1:])
+
+
+@traced
+def transpose(square: Block) -> Block:
+    rows = [square[row] for row in range(square.height)]
+    run = square.width // 2
+    while run:
+        for row in range(square.height):
+            if not row & run:
+                rows[row], rows[row + run] = _interleave(rows[row], rows[row + run], run)
+        run //= 2
+    return stack(rows)
+
+
+def _reduce_lanes(combine: Combine, block: Block, width: int = 1) -> Block:
+    while block.width > width:
+        half = block.width // 2
+        block = combine(lane_range(block, 0, half), lane_range(block, half, block.width))
+    return block
+
+
+@traced
+def sum_lanes(block: Block, width: int = 1) -> Block:
+    """Add the halves of each row together until `width` lanes are left."""
+    return _reduce_lanes(operator.add, block, width)
+
+
+@traced
+def min_lanes(block: Block) -> Block:
+    return _reduce_lanes(minimum, block)
+
+
+@traced
+def max_lanes(block: Block) -> Block:
+    return _reduce_lanes(maximum, block)
+
+
+@traced
+def sum_rows(block: Block) -> Block:
+    while block.height > 1:
+        block = block[: block.height // 2] + block[block.height // 2 :]
+    return block
+
+
+@traced
+def add_squares(total: Block, block: Block) -> Block:
+    for row in range(block.height):
+        total = multiply_add(block[row], block[row], total)
+    return total
+
+
+@traced
+def row_totals(block: Block) -> Block:
+    """One row whose lane `i` is the sum of row `i`. Rows share the shuffles, unlike `sum_lanes`."""
+    height = block.height
+    if height > block.width:
+        first, second = row_totals(block[: height // 2]), row_totals(block[height // 2 :])
+        return block.with_rows([shuffle(block.builder, first.rows[0], second.rows[0], range(height))])
+    rows = [block[row] for row in range(height)]
+    run = 1
+    while len(rows) > 1:
+        rows = [operator.add(*_interleave(*rows[row : row + 2], run)) for row in range(0, len(rows), 2)]
+        run *= 2
+    return _reduce_lanes(operator.add, rows[0], height)
+
+
+@traced
+def outer(first: Block, second: Block) -> tuple[Block, Block]:
+    """Both blocks with rows repeated, so that together they run through every pair of rows."""
+    left = stack([first[row] for row in range(first.height) for _ in range(second.height)])
+    return left, stack([second] * first.height)
+
+
+@traced
+def fold(row: Block, like: Block) -> Block:
+    """One long row, cut into as many rows as `like` has."""
+    width = row.width // like.height
+    return stack([lane_range(row, start, start + width) for start in range(0, row.width, width)])
+
+
+@traced
+def keep_least(costs: Block, names: Block, least: Block, name: Block) -> tuple[Block, Block]:
+    """Fold the rows into each lane's running minimum and its name. The earlier row wins a tie."""
+    for row in range(costs.height):
+        closer = costs[row] < least
+        least, name = where(closer, costs[row], least), where(closer, names[row], name)
+    return least, name
+
+
+@traced
+def least_two(costs: Block) -> tuple[Block, Block, Block]:
+    """Each lane's minimum, the first row that has it, and the least of the other rows."""
+    if costs.height == 2:
+        second_wins = costs[1] < costs[0]
+        row: Operand = where(second_wins, constant(costs.builder, "i4", [[1] * costs.width]), 0)
+        return minimum(costs[1], costs[0]), row, maximum(costs[1], costs[0])
+    half = costs.height // 2
+    (first, first_row, first_next), (second, second_row, second_next) = map(least_two, (costs[:half], costs[half:]))
+    runner_up = minimum(maximum(first, second), minimum(first_next, second_next))
+    return minimum(second, first), where(second < first, second_row + half, first_row), runner_up

@@ -1,0 +1,127 @@
+"""Arithmetic on blocks, lane by lane."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from .block import Block, Operand, call, common, intrinsic_lanewise, lanewise, llvm_type
+from .target import REGISTER_BYTES
+from .tracing import traced
+
+
+@traced
+def cast(block: Block, dtype: Any) -> Block:
+    return block.astype(dtype)
+
+
+@traced
+def where(mask: Block, chosen: Operand, other: Operand) -> Block:
+    return lanewise(mask.builder.select, mask, *common(chosen, other))
+
+
+@traced
+def minimum(first: Operand, second: Operand) -> Block:
+    """`second` where either is NaN."""
+    return where(first < second, first, second)
+
+
+@traced
+def maximum(first: Operand, second: Operand) -> Block:
+    """`second` where either is NaN."""
+    return where(first > second, first, second)
+
+
+@traced
+def multiply_add(first: Operand, second: Operand, total: Operand) -> Block:
+    return intrinsic_lanewise("fmuladd", first, second, total)
+
+
+@traced
+def sqrt(block: Block) -> Block:
+    return intrinsic_lanewise("sqrt", block)
+
+
+@traced
+def magnitude_bits(block: Block) -> Block:
+    """Integers in the order of the absolute values, with NaN above infinity."""
+    return abs(block).view(f"i{block.dtype.itemsize}")
+
+
+def _polynomial(x: Block, coefficients: list[float]) -> Block:
+    total: Operand = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        total = multiply_add(x, total, coefficient)
+    return total
+
+
+def _round(x: Block) -> tuple[Block, Block]:
+    """The nearest integers, as floats and in the low bits of an integer block."""
+    shift = 1.5 * 2.0 ** np.finfo(x.dtype).nmant
+    shifted = x + shift
+    return shifted - shift, shifted.view(f"i{x.dtype.itemsize}")
+
+
+@traced
+def round_to_bytes(x: Block) -> tuple[Block, Block]:
+    """The nearest integers as floats, and as signed bytes packed four to an int32 lane."""
+    whole, low_bits = _round(x)
+    return whole, low_bits.astype(np.int8).view(np.int32)
+
+
+@traced
+def exp2(x: Block) -> Block:
+    """2 to the power `x`, to rounding, for `x` up to 0. It is 0 where it would be subnormal."""
+    info = np.finfo(x.dtype)
+    whole, low_bits = _round(x)
+    degree = 6 if x.dtype.itemsize == 4 else 12
+    fraction = _polynomial(x - whole, [math.log(2) ** n / math.factorial(n) for n in range(degree + 1)])
+    power = (fraction.view(low_bits.dtype) + (low_bits << info.nmant)).view(x.dtype)
+    return where(x > info.minexp + 1, power, 0)
+
+
+@traced
+def log(x: Block) -> Block:
+    """The natural logarithm of positive normal numbers."""
+    integers, mantissa_bits = f"i{x.dtype.itemsize}", np.finfo(x.dtype).nmant
+    root_half = int(np.array(math.sqrt(0.5), x.dtype).view(integers))
+    exponent = (x.view(integers) - root_half) >> mantissa_bits
+    mantissa = (x.view(integers) - (exponent << mantissa_bits)).view(x.dtype)
+    ratio = (mantissa - 1) / (mantissa + 1)
+    terms = 5 if x.dtype.itemsize == 4 else 10
+    series = ratio * _polynomial(ratio * ratio, [2 / (2 * n + 1) for n in range(terms)])
+    return multiply_add(exponent.astype(np.int32).astype(x.dtype), math.log(2), series)
+
+
+@traced
+def bits(mask: Block) -> Block:
+    """A row of booleans as an integer, with lane 0 in the lowest bit."""
+    packed = mask.builder.bitcast(mask.rows[0], ir.IntType(mask.width))
+    return mask.with_rows([mask.builder.zext(packed, ir.IntType(64))], np.int64)
+
+
+@traced
+def count_bits(word: Block) -> Block:
+    return intrinsic_lanewise("ctpop", word)
+
+
+@traced
+def lowest_bit(word: Block) -> Block:
+    return lanewise(lambda row: word.builder.cttz(row, ir.IntType(1)(0)), word)
+
+
+@traced
+def dot_bytes(total: Block, unsigned: Block, signed: Block) -> Block:
+    """Add to each int32 lane the dot product of its four bytes. Needs `HAS_INT8_DOT`."""
+    builder, lanes = total.builder, REGISTER_BYTES // 4
+    name = f"llvm.x86.avx512.vpdpbusd.{8 * REGISTER_BYTES}"
+
+    def emit(*rows: ir.Value) -> ir.Value:
+        return call(builder, name, llvm_type(total.dtype, lanes), *rows)
+
+    if total.width != lanes:
+        raise TypeError("dot_bytes works on rows of one register")
+    return lanewise(emit, total, unsigned, signed)

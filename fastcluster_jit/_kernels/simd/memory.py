@@ -1,0 +1,124 @@
+"""Making blocks, and moving them between arrays and registers.
+
+An index is what NumPy's would be, and names the first lane. A column of integers in it picks one
+row of the block for each of its entries. Lanes run along the last axis.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+
+from .block import I32, Block, Operand, call, common, llvm_suffix, llvm_type
+from .target import REGISTER_BYTES
+from .tracing import TracedArray, traced
+
+INDEX = np.dtype(np.int64)
+
+
+def constant(builder: ir.IRBuilder, dtype: Any, values: Any) -> Block:
+    """A block that holds the 2-D array `values`."""
+    dtype = np.dtype(dtype)
+    rows = np.asarray(values, dtype).tolist()
+    kind = llvm_type(dtype, len(rows[0]))
+    return Block(builder, dtype, [kind(row if len(row) > 1 else row[0]) for row in rows])
+
+
+@traced
+def zeros(like: Any, height: int, width: Block | int) -> Block:
+    """Zeros in the dtype of the array or block `like`."""
+    width = width if isinstance(width, int) else width.width
+    return constant(like.builder, like.dtype, np.zeros((height, width)))
+
+
+@traced
+def registers(like: Any, height: int, count: int) -> Block:
+    """Zeros, with rows that are `count` registers wide."""
+    return zeros(like, height, count * REGISTER_BYTES // like.dtype.itemsize)
+
+
+@traced
+def full_like(like: Block, value: Operand, dtype: Any = None) -> Block:
+    blank = constant(like.builder, like.dtype if dtype is None else dtype, np.zeros((like.height, like.width)))
+    return blank.with_rows(common(blank, value)[1].broadcast(like.height, like.width))
+
+
+@traced
+def row_numbers(like: Block) -> Block:
+    """The column 0, 1, 2 and so on, as high as `like`."""
+    return constant(like.builder, INDEX, np.arange(like.height)[:, None])
+
+
+@traced
+def lane_numbers(like: Block) -> Block:
+    return constant(like.builder, np.int32, np.arange(like.width)[None])
+
+
+def _pointers(array: TracedArray, index: Any, width: int, count: Operand) -> list[ir.Value]:
+    context, builder = array.context, array.builder
+    origin = constant(builder, INDEX, [[0]])
+    parts = index if isinstance(index, tuple) else (index,)
+    parts = [part.astype(INDEX) if isinstance(part, Block) else origin + part for part in parts]
+    height = max(part.height for part in parts)
+    view = context.make_array(array.type)(context, builder, array.value)
+    pointers = []
+    for at in zip(*(part.broadcast(height, 1) for part in parts), strict=True):
+        if context.enable_boundscheck:
+            _check_bounds(array, view, list(at), width, count)
+        pointer = cgutils.get_item_pointer(context, builder, array.type, view, list(at))
+        pointers.append(builder.bitcast(pointer, llvm_type(array.dtype, width).as_pointer()))
+    return pointers
+
+
+def _check_bounds(array: TracedArray, view: Any, at: list[ir.Value], width: int, count: Operand) -> None:
+    builder = array.builder
+    first = Block(builder, INDEX, at[-1:])
+    lanes = (first * 0 + (width if count is None else count)).rows[0]
+    lanes = builder.select(builder.icmp_signed("<", lanes, lanes.type(width)), lanes, lanes.type(width))
+    ends = [builder.add(index, index.type(1)) for index in at[:-1]] + [builder.add(at[-1], lanes)]
+    outside = cgutils.false_bit
+    for index, end, size in zip(at, ends, cgutils.unpack_tuple(builder, view.shape), strict=True):
+        below, above = builder.icmp_signed("<", index, index.type(0)), builder.icmp_signed(">", end, size)
+        outside = builder.or_(outside, builder.or_(below, above))
+    with cgutils.if_unlikely(builder, outside):
+        array.context.call_conv.return_user_exc(builder, IndexError, ("vector access out of bounds",))
+
+
+def _masked(action: str, block: Block, pointer: ir.Value, value: ir.Value, count: Operand) -> ir.Value:
+    mask = (lane_numbers(block) < count).rows[0]
+    name = f"llvm.masked.{action}.{llvm_suffix(block.dtype, block.width)}.p0"
+    if action == "load":
+        return call(block.builder, name, value.type, pointer, I32(1), mask, value)
+    return call(block.builder, name, ir.VoidType(), value, pointer, I32(1), mask)
+
+
+@traced
+def load(array: TracedArray, index: Any, like: Block | int = 1, count: Operand = None) -> Block:
+    """Rows as wide as `like`. Only the first `count` lanes are read, and the rest are zero."""
+    blank = zeros(array, 1, like)
+    pointers = _pointers(array, index, blank.width, count)
+    if count is None:
+        return blank.with_rows([array.builder.load(pointer, align=1) for pointer in pointers])
+    return blank.with_rows([_masked("load", blank, pointer, blank.rows[0], count) for pointer in pointers])
+
+
+@traced
+def store(array: TracedArray, index: Any, block: Block, count: Operand = None) -> None:
+    """Write the first `count` lanes, or all, in the array's dtype. Earlier rows win an overlap."""
+    block = block.astype(array.dtype)
+    pointers = _pointers(array, index, block.width, count)
+    for pointer, row in reversed(list(zip(pointers, block.rows, strict=True))):
+        if count is None:
+            array.builder.store(row, pointer, align=1)
+        else:
+            _masked("store", block, pointer, row, count)
+
+
+@traced
+def prefetch(array: TracedArray, index: Any) -> None:
+    for pointer in _pointers(array, index, 1, None):
+        address = array.builder.bitcast(pointer, cgutils.voidptr_t)
+        call(array.builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))

@@ -1,0 +1,32 @@
+"""The vector registers of the CPU that Numba compiles for."""
+
+import llvmlite.binding as llvm
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+
+_PROBE = """
+define <16 x float> @probe(<16 x float> %x) {
+  %y = fadd <16 x float> %x, %x
+  ret <16 x float> %y
+}
+"""
+
+
+def _register_file(triple: str, cpu: str, features: str) -> tuple[int, int]:
+    """Bytes per register and the number of registers.
+
+    A CPU's name implies features that the feature string leaves out, so ask LLVM what it emits.
+    """
+    machine = llvm.Target.from_triple(triple).create_target_machine(cpu=cpu, features=features)
+    assembly = machine.emit_assembly(llvm.parse_assembly(_PROBE))
+    for register, shape in (("zmm", (64, 32)), ("ymm", (32, 16)), ("xmm", (16, 16))):
+        if register in assembly:
+            return shape
+    return 16, 32
+
+
+with global_compiler_lock:
+    MACHINE: tuple[str, str, str] = cpu_target.target_context.codegen().magic_tuple()
+    REGISTER_BYTES, REGISTER_COUNT = _register_file(*MACHINE)
+
+HAS_INT8_DOT = ("+avx512vnni" if REGISTER_BYTES == 64 else "+avxvnni") in MACHINE[2].split(",")

@@ -1,0 +1,68 @@
+"""Moves rows between the running sums of their clusters."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .rows import TILE, Rows
+from .runtime.compiling import record
+from .runtime.scratch import Scratch, empty
+from .simd.across import sum_lanes
+from .simd.lanes import cast, lowest_bit, multiply_add
+from .simd.memory import load, prefetch, registers, store
+
+COUNT, WEIGHT, SCATTER = range(3)
+JOINED, LEFT = range(2)
+
+
+@record
+class Tally(NamedTuple):
+    """Sums are of differences from the centre, in float64, so that an offset costs no precision."""
+
+    rows: Rows
+    weights: np.ndarray  # Empty if all are 1.
+    centers: np.ndarray  # (k, padded d) float64.
+    labels: np.ndarray
+    counted: np.ndarray  # The cluster whose sums hold each row, or -1. It is brought up to date.
+    moved: np.ndarray  # A bit for each row to move.
+    sums: np.ndarray  # (n_chunks, k, padded d): the net change.
+    flows: np.ndarray  # (n_chunks, 2, k, 3): COUNT, WEIGHT and SCATTER of what JOINED and what LEFT.
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        rows, sums, flows = self.rows, self.sums[chunk], self.flows[chunk]
+        n_columns = rows.values.shape[1]
+        positions, matrix = rows.open(2 * TILE, scratch)
+        movers = empty(scratch, 2 * TILE, np.int32)
+        tile, stop = len(self.moved) * chunk // len(self.sums), len(self.moved) * (chunk + 1) // len(self.sums)
+        while tile < stop:
+            count = 0
+            while tile < stop and count < TILE:
+                mask = self.moved[tile]
+                while mask:
+                    movers[count] = positions[count] = tile * TILE + lowest_bit(mask)
+                    mask &= mask - 1
+                    count += 1
+                tile += 1
+            rows.locate(positions, count, matrix)
+            for at in range(count):
+                prefetch(matrix, (load(positions, at), 0))
+            for at in range(count):
+                position, row = load(movers, at), load(positions, at)
+                weight = load(self.weights, position) if len(self.weights) else 1.0
+                old, new = load(self.counted, position), load(self.labels, position)
+                store(self.counted, position, new)
+                for flow in range(2 if old >= 0 else 1):
+                    cluster, signed_weight = (new, weight) if flow == JOINED else (old, -weight)
+                    squares = registers(sums, 1, 1)
+                    for column in range(0, n_columns, squares.width):
+                        values = cast(load(matrix, (row, column), squares, n_columns - column), np.float64)
+                        offset = values - load(self.centers, (cluster, column), squares)
+                        total = multiply_add(offset, signed_weight, load(sums, (cluster, column), squares))
+                        store(sums, (cluster, column), total)
+                        squares = multiply_add(offset, offset, squares)
+                    which = np.uint32(cluster)
+                    flows[flow, which, COUNT] += 1
+                    flows[flow, which, WEIGHT] += weight
+                    flows[flow, which, SCATTER] += weight * sum_lanes(squares)

@@ -1,0 +1,85 @@
+"""The distance tile, and the packing that feeds it.
+
+A panel holds points column by column, so that points run along the lanes. The tile takes a strip
+of a panel and a few other points, broadcast, and keeps the costs of all pairs in registers.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from .norms import Norm, add_term
+from .runtime.compiling import helper
+from .simd.across import keep_least, transpose
+from .simd.block import Block
+from .simd.lanes import minimum
+from .simd.memory import full_like, load, registers, row_numbers, store, zeros
+from .simd.target import REGISTER_BYTES, REGISTER_COUNT
+from .simd.tracing import TracedArray, traced
+
+
+@traced
+def strips(like: TracedArray, height: int) -> Block:
+    """Zeros as wide as a strip. Four rows of them fill half the registers."""
+    return registers(like, height, REGISTER_COUNT // 8)
+
+
+@traced
+def square(like: TracedArray) -> Block:
+    """Zeros in a square of one register's width."""
+    return registers(like, REGISTER_BYTES // like.dtype.itemsize, 1)
+
+
+@helper
+def pack(matrix: np.ndarray, positions: np.ndarray, first_column: int, panel: np.ndarray, lane: int) -> None:
+    """Write the rows at `positions`, a multiple of 16 of them, into the panel's lanes from `lane` on."""
+    block = square(matrix)
+    steps = row_numbers(block)
+    n_columns = min(len(panel), matrix.shape[1] - first_column)
+    for at in range(0, len(positions), block.width):
+        rows = load(positions, at + steps)
+        for column in range(0, n_columns, block.width):
+            values = transpose(load(matrix, (rows, first_column + column), block, n_columns - column))
+            store(panel, (minimum(column + steps, n_columns - 1), lane + at), values)
+
+
+@helper
+def unpack(panel: np.ndarray, n_columns: int, out: np.ndarray, first_row: int) -> None:
+    """Write the panel's lanes as the rows of `out` from `first_row` on, as far as `out` goes."""
+    block = square(panel)
+    steps = row_numbers(block)
+    last_row = len(out) - 1
+    for lane in range(0, min(panel.shape[1], len(out) - first_row), block.width):
+        rows = minimum(first_row + lane + steps, last_row)
+        for column in range(0, n_columns, block.width):
+            values = transpose(load(panel, (minimum(column + steps, n_columns - 1), lane), block))
+            store(out, (rows, column), values, n_columns - column)
+
+
+@helper
+def pair_costs(norm: Norm, total: Block, panel: np.ndarray, lane: int, points: np.ndarray, which: Block) -> Block:
+    """Add to `total` the cost from each of the points `which` to each lane from `lane` on."""
+    for column in range(len(panel)):
+        total = add_term(norm, total, load(panel, (column, lane), total) - load(points, (which, column)))
+    return total
+
+
+@helper
+def nearest(
+    norm: Norm, blank: Block, panel: np.ndarray, lane: int, centers: np.ndarray, candidates: np.ndarray
+) -> tuple[Block, Block]:
+    """Each lane's least cost and its centre, among ascending `candidates`. `blank` is the tile to use."""
+    least = full_like(zeros(blank, 1, blank), math.inf)
+    label = full_like(least, 0, np.int32)
+    for first in range(0, len(candidates), blank.height):
+        which = load(candidates, minimum(first + row_numbers(blank), len(candidates) - 1))
+        least, label = keep_least(pair_costs(norm, blank, panel, lane, centers, which), which, least, label)
+    return least, label
+
+
+@helper
+def count_up(numbers: np.ndarray) -> None:
+    for at in range(len(numbers)):
+        numbers[at] = at
