@@ -1,0 +1,1 @@
+"""Seeding, Lloyd's algorithm, EM, and the loop that runs them."""

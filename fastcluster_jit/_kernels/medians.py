@@ -10,7 +10,7 @@ from .rows import TILE, Rows
 from .runtime.compiling import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import max_lanes, min_lanes, sum_lanes
-from .simd.lanes import bits, count_bits, maximum, minimum, where
+from .simd.lanes import bits, count_bits, lowest_bit, maximum, minimum, where
 from .simd.memory import full_like, lane_numbers, load, prefetch, store, zeros
 from .tile import pack, strips
 

@@ -136,8 +136,9 @@ class Expect(NamedTuple):
         scaled = empty(scratch, (moments.sums.shape[2], _RUN + _SKEW), dtype)
         gathered = empty(scratch, (n_columns, _RUN + _SKEW), dtype)
         chosen, chosen_roots = empty(scratch, block_size + 16, np.int32), empty(scratch, block_size + 16, dtype)
-        for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), block_size):
-            size = min(block_size, (rows.size - start + TILE - 1) & -TILE)
+        end = min((chunk + 1) * self.chunk_size, rows.size)
+        for start in range(chunk * self.chunk_size, end, block_size):
+            size = min(block_size, (end - start + TILE - 1) & -TILE)
             rows.span(start, positions[:size], matrix)
             pack(matrix, positions[:size], 0, panel, 0)
             moments.log_likelihood[slot, 0] += self.respond(panel, start, size, table)

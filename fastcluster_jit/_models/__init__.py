@@ -1,0 +1,1 @@
+"""Metrics, covariance types and the statistics that passes gather."""

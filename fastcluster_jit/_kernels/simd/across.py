@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
-from .block import Block, Operand, shuffle
+from .block import Block, Operand, lane_count, shuffle
 from .lanes import maximum, minimum, multiply_add, where
 from .memory import constant
 from .tracing import traced
@@ -52,7 +52,7 @@ def _reduce_lanes(combine: Combine, block: Block, width: int = 1) -> Block:
 @traced
 def sum_lanes(block: Block, width: int = 1) -> Block:
     """Add the halves of each row together until `width` lanes are left."""
-    return _reduce_lanes(operator.add, block, width)
+    return _reduce_lanes(operator.add, block, lane_count(width))
 
 
 @traced

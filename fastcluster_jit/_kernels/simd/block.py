@@ -6,6 +6,7 @@ as NumPy's do, so that `row - column` is a whole register tile of differences.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -157,6 +158,22 @@ class Block:
         return intrinsic_lanewise("fabs", self)
 
 
+class Literal(Block):
+    """An integer that is known while compiling, so it can also be a height or a width."""
+
+    def __init__(self, builder: ir.IRBuilder, value: int) -> None:
+        super().__init__(builder, np.int64, [ir.IntType(64)(value)])
+        self._value = value
+
+    def __index__(self) -> int:
+        return self._value
+
+
+def lane_count(like: Block | int) -> int:
+    """A width, given as a number or as a block that has it."""
+    return operator.index(like) if isinstance(like, Literal | int) else like.width
+
+
 Operand = Any  # A Block, or a scalar that is broadcast to one.
 
 
@@ -164,7 +181,7 @@ def common(*operands: Operand) -> list[Block]:
     """Give every operand one dtype. Scalars adopt the dtype of the vectors."""
     blocks = [operand for operand in operands if isinstance(operand, Block)]
     vectors = [block for block in blocks if block.height * block.width > 1]
-    lead = (vectors or blocks)[0]
+    lead = (vectors or [block for block in blocks if not isinstance(block, Literal)] or blocks)[0]
     if any(vector.dtype != lead.dtype for vector in vectors):
         raise TypeError(f"mixed vector dtypes: {[str(vector.dtype) for vector in vectors]}")
     number = float if lead.dtype.kind == "f" else int

@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from .block import I32, Block, Operand, call, common, llvm_suffix, llvm_type
+from .block import I32, Block, Operand, call, common, lane_count, llvm_suffix, llvm_type
 from .target import REGISTER_BYTES
 from .tracing import TracedArray, traced
 
@@ -30,14 +30,13 @@ def constant(builder: ir.IRBuilder, dtype: Any, values: Any) -> Block:
 @traced
 def zeros(like: Any, height: int, width: Block | int) -> Block:
     """Zeros in the dtype of the array or block `like`."""
-    width = width if isinstance(width, int) else width.width
-    return constant(like.builder, like.dtype, np.zeros((height, width)))
+    return constant(like.builder, like.dtype, np.zeros((height, lane_count(width))))
 
 
 @traced
 def registers(like: Any, height: int, count: int) -> Block:
     """Zeros, with rows that are `count` registers wide."""
-    return zeros(like, height, count * REGISTER_BYTES // like.dtype.itemsize)
+    return zeros(like, height, lane_count(count) * REGISTER_BYTES // like.dtype.itemsize)
 
 
 @traced

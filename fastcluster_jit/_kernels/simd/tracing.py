@@ -19,7 +19,7 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, inf
 from numba.extending import lower_builtin, lower_getattr_generic, models, register_model
 from numba.np.numpy_support import as_dtype
 
-from .block import Block, llvm_type
+from .block import Block, Literal, llvm_type
 
 
 class BlockType(types.Type):
@@ -64,7 +64,7 @@ def _wrap(context: Any, builder: ir.IRBuilder, kind: types.Type, value: ir.Value
     if isinstance(kind, BlockType):
         return Block(builder, kind.element, [builder.extract_value(value, row) for row in range(kind.height)])
     if isinstance(kind, types.IntegerLiteral):
-        return kind.literal_value
+        return Literal(builder, kind.literal_value)
     if isinstance(kind, types.Number | types.Boolean):
         return Block(builder, as_dtype(kind), [value])
     if isinstance(kind, types.Array):
@@ -132,7 +132,7 @@ def _expose(function: Callable[..., Any], body: Callable[..., Any], *patterns: t
 
 
 def traced(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Integer constants reach `function` as `int`, other scalars as 1 x 1 blocks."""
+    """Integer constants reach `function` as a `Literal`, other scalars as 1 x 1 blocks."""
     _expose(function, function)
     return function
 

@@ -1,0 +1,195 @@
+"""The k-means estimator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+
+from .._fit import distances, seeding
+from .._fit.kmeans import Clustering, KMeansSolver, Problem
+from .._fit.loop import Loop, State
+from .._models.centers import means
+from .._models.metrics import METRICS, Metric
+from .._sources.arrays import as_centers, as_parameter, as_weights
+from .._sources.options import Seed, as_count, as_generator, as_non_negative, as_verbosity, as_workers, choose
+from .base import IterativeEstimator
+
+_SEEDERS = {"k-means++": seeding.plusplus_rows, "random": seeding.random_rows}
+
+
+class KMeansStep(NamedTuple):
+    """The state of a k-means fit after an iteration. Later iterations do not change its arrays."""
+
+    iteration: int  # From 1, within its start.
+    objective: float  # The inertia of these centres and labels.
+    converged: bool
+    centers: np.ndarray
+    labels: np.ndarray
+    start: int  # Which of the `n_init` starts this is, from 0.
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, IterativeEstimator):
+    """k-means under the Euclidean, Manhattan or cosine metric.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
+        A row costs its squared distance, its L1 distance, or one minus its cosine to its centre.
+    center : {"auto", "mean"}, default="auto"
+        "auto" minimises the cost: the mean, the coordinate-wise median, or the normalised mean of
+        unit rows. "mean" gives Manhattan assignment with mean centres, and changes no other metric.
+    init : {"k-means++", "random"}, array of shape (n_clusters, n_features) or callable, default="k-means++"
+        A callable is called as ``init(X, n_clusters, random_state=...)`` and returns the centres.
+    n_init : int or "auto", default="auto"
+        Starts to try. "auto" is 10 for "random" or a callable, and otherwise 1.
+    max_iter : int, default=300
+    tol : float, default=1e-4
+        Stop when centres' squared shifts average at most `tol` of their own clusters' variances, and
+        at most ``sqrt(tol)`` of the weight changes cluster. With 0, stop when no label changes.
+    random_state : int, Generator, RandomState or None, default=None
+    n_threads : int or None, default=None
+        None uses the CPUs that the process may use. The result does not depend on it.
+    verbose : int, default=0
+        Print the objective after each iteration.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        float32 for float32 input, and otherwise float64.
+    labels_ : ndarray of shape (n_samples,)
+    inertia_ : float
+        The weighted sum of the rows' costs.
+    cluster_sizes_ : ndarray of shape (n_clusters,)
+        Rows in each cluster, or their total weight if `sample_weight` was given.
+    n_iter_ : int
+    converged_ : bool
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only if `X` had column names.
+    """
+
+    cluster_centers_: np.ndarray
+    labels_: np.ndarray
+    inertia_: float
+    cluster_sizes_: np.ndarray
+    n_iter_: int
+    converged_: bool
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        metric: str = "euclidean",
+        center: str = "auto",
+        init: str | ArrayLike | Callable[..., ArrayLike] = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        random_state: Seed = None,
+        n_threads: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.center = center
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Cluster the rows of `X`. `y` is ignored."""
+        self._fit(X, sample_weight)
+        return self
+
+    def iterate(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Iterator[KMeansStep]:
+        """Fit as `fit` does, yielding after each iteration. The estimator is fitted from the first on."""
+        return self._iterate(X, sample_weight)
+
+    def fit_predict(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> np.ndarray:
+        """Fit, and return `labels_`."""
+        self._fit(X, sample_weight)
+        return self.labels_
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The index of each row's nearest centre. Ties go to the lowest."""
+        return distances.assign(*self._comparison(X), with_distances=False)[0]
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """The distance from each row to each centre, of shape (n_samples, n_clusters)."""
+        return distances.transform(*self._comparison(X))
+
+    def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """Minus the weighted sum of the rows' costs to their nearest centres."""
+        costs = distances.assign(*self._comparison(X))[1].astype(np.float64)
+        weights = as_weights(sample_weight, len(costs))
+        if self._metric().rooted:
+            costs **= self._metric().norm.power
+        return -float(costs.sum() if weights is None else (costs * weights).sum())
+
+    def _metric(self) -> Metric:
+        return choose(self.metric, "metric", METRICS)
+
+    def _comparison(self, X: Any) -> tuple[np.ndarray, np.ndarray, Metric, Any]:
+        matrix = self._matrix_like_fit(X)
+        centers = as_centers(self.cluster_centers_, "cluster_centers_", matrix)
+        return matrix, centers, self._metric(), as_workers(self.n_threads)
+
+    def _loop(self, X: Any, matrix: np.ndarray, sample_weight: Any) -> Loop[Clustering]:
+        n_clusters, metric, init = as_count(self.n_clusters, "n_clusters"), self._metric(), self.init
+        rule = choose(self.center, "center", {"auto": metric.center_rule, "mean": means})
+        rule = metric.center_rule if metric.unit_rows else rule
+        max_iter, tol = as_count(self.max_iter, "max_iter"), as_non_negative(self.tol, "tol")
+        verbose = as_verbosity(self.verbose)
+        rng, shape = as_generator(self.random_state), (n_clusters, matrix.shape[1])
+        seeder = choose(init, "init", _SEEDERS) if isinstance(init, str | None) else None
+        start = None if seeder or callable(init) else as_parameter(init, "init", shape)
+        automatic = 1 if start is not None or seeder is seeding.plusplus_rows else 10
+        n_starts = automatic if isinstance(self.n_init, str) and self.n_init == "auto" else as_count(self.n_init, "n_init")
+        problem = Problem(matrix, as_weights(sample_weight, len(matrix)), metric, n_clusters, as_workers(self.n_threads), start)
+
+        def first_centers() -> np.ndarray:
+            if seeder:
+                return seeder(problem.layout, n_clusters, rng)
+            if not callable(init):
+                return problem.from_user(start)
+            read_only = matrix.view()
+            read_only.flags.writeable = False
+            chosen = init(read_only, n_clusters, random_state=np.random.RandomState(rng.integers(2**32)))
+            return problem.from_user(as_parameter(chosen, "the result of init", shape))
+
+        n_starts = n_starts if start is None else 1
+        return Loop(lambda: KMeansSolver(problem, rule, first_centers(), tol), n_starts, max_iter, int(verbose))
+
+    def _attributes(self, state: State[Clustering]) -> dict[str, Any]:
+        centers, labels, sizes, inertia = state.solver.model()
+        return {"cluster_centers_": centers, "labels_": labels, "cluster_sizes_": sizes, "inertia_": inertia}
+
+    def _step(self, state: State[Clustering]) -> KMeansStep:
+        return KMeansStep(self.n_iter_, self.inertia_, self.converged_, self.cluster_centers_, self.labels_, state.start)
+
+    def _concerns(self, state: State[Any]) -> Iterator[str]:
+        yield from super()._concerns(state)
+        n_found = np.count_nonzero(state.solver.sums.counts)  # type: ignore[attr-defined]
+        if n_found < self.n_clusters and state.solver.converged:
+            yield (
+                f"Number of distinct clusters ({n_found}) found smaller than n_clusters ({self.n_clusters}), because "
+                f"X has only {n_found} distinct rows and the rest are duplicate points. The other clusters are empty."
+            )
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,253 @@
+"""The Gaussian mixture estimator."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import DensityMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._fit.em import EM, Fitted, MixtureProblem
+from .._fit.loop import Loop, State
+from .._fit.mixture_starts import START_METHODS, Given, first_model
+from .._kernels.gaussians import Posterior
+from .._models.covariances import COVARIANCE_TYPES, CovarianceType
+from .._models.gaussians import Gaussians, as_factors, as_mixing_weights
+from .._sources.arrays import as_parameter, as_weights, common_dtype
+from .._sources.options import Seed, as_count, as_generator, as_non_negative, as_verbosity, as_workers, choose
+from .base import IterativeEstimator
+
+
+class MixtureStep(NamedTuple):
+    """The state of a mixture's fit after an iteration. Later iterations do not change its arrays."""
+
+    iteration: int  # From 1, within its start.
+    objective: float  # The mean log-likelihood of the parameters that the iteration began with.
+    converged: bool
+    weights: np.ndarray
+    means: np.ndarray
+    covariances: np.ndarray
+    start: int  # Which of the `n_init` starts this is, from 0.
+
+
+class GaussianMixture(DensityMixin, IterativeEstimator):
+    """A mixture of Gaussians, fitted by EM in log space.
+
+    Parameters
+    ----------
+    n_components : int, default=1
+    covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
+    tol : float, default=1e-3
+        Stop when the mean log-likelihood changes by less than this.
+    reg_covar : float or "auto", default="auto"
+        Added to every variance. "auto" is about a millionth of each column's variance within clusters.
+    max_iter : int, default=100
+    n_init : int, default=1
+    init_params : {"kmeans", "k-means++", "random", "random_from_data"}, default="kmeans"
+        How rows are first divided: by k-means, by nearest k-means++ seed, by a short k-means from
+        random rows, or by nearest random row. Columns are put on their natural scales for this.
+    weights_init : array of shape (n_components,), default=None
+    means_init : array of shape (n_components, n_features), default=None
+    precisions_init : array shaped like `covariances_`, default=None
+    random_state : int, Generator, RandomState or None, default=None
+    warm_start : bool, default=False
+        Go on from the last fit.
+    verbose : int, default=0
+        Print the objective every `verbose_interval` iterations.
+    verbose_interval : int, default=10
+    n_threads : int or None, default=None
+        None uses the CPUs that the process may use. The result does not depend on it.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_components,)
+    means_ : ndarray of shape (n_components, n_features)
+    covariances_, precisions_, precisions_cholesky_ : ndarray
+        Of shape (n_components, n_features, n_features) if "full", (n_features, n_features) if "tied",
+        (n_components, n_features) if "diag" and (n_components,) if "spherical". All parameters are
+        float32 if the input was and float32 can hold the model, and otherwise float64.
+    lower_bound_ : float
+        The mean log-likelihood at the start of the last iteration.
+    lower_bounds_ : list of float
+        The same for every iteration.
+    n_iter_ : int
+    converged_ : bool
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only if `X` had column names.
+    """
+
+    weights_: np.ndarray
+    means_: np.ndarray
+    covariances_: np.ndarray
+    precisions_: np.ndarray
+    precisions_cholesky_: np.ndarray
+    lower_bound_: float
+    n_iter_: int
+    converged_: bool
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        tol: float = 1e-3,
+        reg_covar: float | str = "auto",
+        max_iter: int = 100,
+        n_init: int = 1,
+        init_params: str = "kmeans",
+        weights_init: ArrayLike | None = None,
+        means_init: ArrayLike | None = None,
+        precisions_init: ArrayLike | None = None,
+        random_state: Seed = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+        n_threads: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.tol = tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.init_params = init_params
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.precisions_init = precisions_init
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
+        self.n_threads = n_threads
+
+    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the mixture to the rows of `X`. `y` is ignored."""
+        self._fit(X, sample_weight)
+        return self
+
+    def iterate(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Iterator[MixtureStep]:
+        """Fit as `fit` does, yielding after each iteration. The estimator is fitted from the first on."""
+        return self._iterate(X, sample_weight)
+
+    def fit_predict(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> np.ndarray:
+        """Fit, and return each row's likeliest component."""
+        self._fit(X, sample_weight)
+        return self.predict(X)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Each row's likeliest component."""
+        return self._posterior(X).labels
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Each component's responsibility for each row, of shape (n_samples, n_components)."""
+        return self._posterior(X, table=True).responsibilities
+
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
+        """Each row's log density."""
+        return self._posterior(X).log_densities
+
+    def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """The weighted mean of the rows' log densities."""
+        log_likelihood, total_weight = self._log_likelihood(X, sample_weight)
+        return log_likelihood / total_weight
+
+    def bic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The Bayesian information criterion. Lower is better. Weights count as numbers of rows."""
+        log_likelihood, total_weight = self._log_likelihood(X, sample_weight)
+        return self._n_parameters() * math.log(total_weight) - 2 * log_likelihood
+
+    def aic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The Akaike information criterion. Lower is better. Weights count as numbers of rows."""
+        return -2 * self._log_likelihood(X, sample_weight)[0] + 2 * self._n_parameters()
+
+    def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Draw rows from the mixture. Returns them, ordered by component, and their components."""
+        check_is_fitted(self)
+        n_samples, rng = as_count(n_samples, "n_samples"), as_generator(self.random_state)
+        model = self._gaussians(np.shape(self.means_)[-1])
+        counts = rng.multinomial(n_samples, model.weights / model.weights.sum())
+        rows = rng.standard_normal((n_samples, model.means.shape[1]))
+        parts = np.split(rows, np.cumsum(counts)[:-1])
+        for part, mean, factor in zip(parts, model.means, model.expanded_factors(), strict=True):
+            np.add(model.kind.colour(part, factor), mean, out=part)
+        return rows.astype(common_dtype(np.asarray(self.means_)), copy=False), np.repeat(np.arange(len(counts)), counts)
+
+    def _kind(self) -> CovarianceType:
+        return choose(self.covariance_type, "covariance_type", COVARIANCE_TYPES)
+
+    def _n_parameters(self) -> int:
+        n_components, n_columns = np.shape(self.means_)
+        return self._kind().n_parameters(n_components, n_columns) + n_components * (n_columns + 1) - 1
+
+    def _gaussians(self, n_columns: int) -> Gaussians:
+        """The fitted attributes, checked, because users may set them and kernels trust their shapes."""
+        kind, shape = self._kind(), (len(self.weights_), n_columns)
+        factors = as_parameter(self.precisions_cholesky_, "precisions_cholesky_", kind.shape(*shape))
+        if kind.dense and np.tril(factors, -1).any():
+            factors = kind.factorise(kind.precisions(factors), as_workers(self.n_threads))
+            factors = kind.factorise(kind.precisions(factors), as_workers(self.n_threads))
+        weights = as_parameter(self.weights_, "weights_", shape[:1])
+        return Gaussians(kind, weights, as_parameter(self.means_, "means_", shape), factors)
+
+    def _posterior(self, X: Any, table: bool = False) -> Posterior:
+        matrix = self._matrix_like_fit(X)
+        dtype = common_dtype(matrix, np.asarray(self.means_))
+        return self._gaussians(matrix.shape[1]).posterior(matrix, as_workers(self.n_threads), dtype, table)
+
+    def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
+        log_densities = self.score_samples(X)
+        weights = as_weights(sample_weight, len(log_densities))
+        if weights is None:
+            return float(log_densities.sum(dtype=np.float64)), len(log_densities)
+        return float((log_densities * weights).sum()), float(weights.sum())
+
+    def _given(self, kind: CovarianceType, shape: tuple[int, int], resume: bool) -> Given:
+        if resume:
+            covariances = as_parameter(self.covariances_, "covariances_", kind.shape(*shape))
+            as_factors(covariances, "covariances_", kind, shape, as_workers(self.n_threads))
+            return Given(as_mixing_weights(self.weights_, "weights_", shape[0]), as_parameter(self.means_, "means_", shape), covariances)
+        weights = means = covariances = None
+        if self.weights_init is not None:
+            weights = as_mixing_weights(self.weights_init, "weights_init", shape[0])
+        if self.means_init is not None:
+            means = as_parameter(self.means_init, "means_init", shape)
+        if self.precisions_init is not None:
+            factors = as_factors(self.precisions_init, "precisions_init", kind, shape, as_workers(self.n_threads))
+            covariances = kind.precisions(factors)
+        return Given(weights, means, covariances)
+
+    def _loop(self, X: Any, matrix: np.ndarray, sample_weight: Any) -> Loop[Fitted]:
+        n_components, kind = as_count(self.n_components, "n_components"), self._kind()
+        tol, max_iter = as_non_negative(self.tol, "tol"), as_count(self.max_iter, "max_iter", 0)
+        automatic = isinstance(self.reg_covar, str) and self.reg_covar == "auto"
+        reg_covar = None if automatic else as_non_negative(self.reg_covar, "reg_covar")
+        method, n_starts = choose(self.init_params, "init_params", START_METHODS), as_count(self.n_init, "n_init")
+        report_every = as_count(self.verbose_interval, "verbose_interval") if as_verbosity(self.verbose) else 0
+        rng, weights = as_generator(self.random_state), as_weights(sample_weight, len(matrix))
+        problem = MixtureProblem(matrix, weights, kind, n_components, reg_covar, as_workers(self.n_threads))
+        resume = bool(self.warm_start) and hasattr(self, "converged_")
+        given = self._given(kind, (n_components, matrix.shape[1]), resume)
+        bound = self.lower_bound_ if resume else -math.inf
+        n_starts = n_starts if given.means is None else 1
+        return Loop(lambda: EM(problem, *first_model(problem, method, given, rng), tol, bound), n_starts, max_iter, report_every)
+
+    def _attributes(self, state: State[Fitted]) -> dict[str, Any]:
+        (kind, weights, means, factors), covariances, bounds, dtype = state.solver.model()
+        arrays = {
+            "weights_": weights,
+            "means_": means,
+            "covariances_": covariances,
+            "precisions_": kind.precisions(factors),
+            "precisions_cholesky_": factors,
+        }
+        attributes: dict[str, Any] = {name: array.astype(dtype) for name, array in arrays.items()}
+        return attributes | {"lower_bound_": state.solver.objective(), "lower_bounds_": bounds}
+
+    def _step(self, state: State[Fitted]) -> MixtureStep:
+        parameters = self.weights_, self.means_, self.covariances_
+        return MixtureStep(self.n_iter_, self.lower_bound_, self.converged_, *parameters, state.start)

@@ -1,0 +1,74 @@
+"""The layout for few columns: compact tiles, whose boxes rule out most centres."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._kernels.boxes import FAN, HIGH, LOW, AssignByBoxes, BuildTiles, Tiles
+from .._kernels.norms import Norm
+from .._kernels.rows import TILE
+from .._kernels.seeding import BoxedCandidates
+from .._kernels.sorting import SEGMENT, SortRows
+from .._sources.points import Points, ceil_div
+
+_CHUNK = TILE * FAN * FAN
+_SORT_FROM_CLUSTERS = 16  # With fewer, there is too little to prune to pay for sorting.
+_SORT_FROM_ROWS = 2048
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An array that starts on a cache line, so that no vector load spans two."""
+    n_bytes = int(np.prod(shape)) * dtype.itemsize if shape[0] else 0
+    memory = np.empty(n_bytes + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+
+
+class BoxedLayout:
+    def __init__(self, points: Points, norm: Norm, n_clusters: int) -> None:
+        if n_clusters >= _SORT_FROM_CLUSTERS and points.size >= _SORT_FROM_ROWS:
+            index = np.empty(points.size, np.int32)
+            points.run(SortRows(points.rows, index), SEGMENT, 80)
+            points = points.but(index=index)
+        self.points, self.norm = points, norm
+
+        shape = (points.n_tiles, points.n_columns, TILE)
+        uncopied = Tiles(points.rows, np.empty((0, *shape[1:]), points.dtype), np.empty((0, *shape[1:]), np.uint8))
+        self.tiles = uncopied
+        if points.source.dtype.char in "B?" and not points.unit and points.affine is None:
+            if points.may_copy(points.size * points.n_columns):
+                self.tiles = uncopied._replace(packed_bytes=np.empty(shape, np.uint8))
+        elif points.may_copy(points.n_bytes):
+            self.tiles = uncopied._replace(packed=aligned_empty(shape, points.dtype))
+        n_nodes = ceil_div(points.n_tiles, FAN)
+        self.tile_boxes = np.empty((n_nodes, 2, points.n_columns, FAN), points.dtype)
+        points.run(BuildTiles(uncopied, self.tiles, self.tile_boxes), _CHUNK, 10 + 2 * points.n_columns)
+
+        corners = np.stack([self.tile_boxes[:, LOW].min(axis=2), self.tile_boxes[:, HIGH].max(axis=2)], axis=1)
+        nodes = np.minimum(np.arange(FAN * ceil_div(n_nodes, FAN)), n_nodes - 1).reshape(-1, FAN)
+        self.node_boxes = np.ascontiguousarray(corners[nodes].transpose(0, 2, 3, 1))
+
+    def assigner(self, centers: np.ndarray) -> BoxedAssigner:
+        return BoxedAssigner(self)
+
+    def pool_size(self, n_chosen: int, n_left: int, n_trials: int) -> int:
+        return n_trials
+
+    def candidates(self, positions: np.ndarray) -> BoxedCandidates:
+        return BoxedCandidates(self.tiles, self.norm, self.tile_boxes, self.points.gather(positions))
+
+
+class BoxedAssigner:
+    def __init__(self, layout: BoxedLayout) -> None:
+        self._layout = layout
+        n_tiles = layout.points.n_tiles
+        self.labels = np.zeros(n_tiles * TILE, np.int32)
+        self._owners = np.full(n_tiles, -1, np.int32)
+        self._margin = 4.0 * (layout.points.n_columns + 2) * float(np.finfo(layout.points.dtype).eps)
+
+    def assign(self, centers: np.ndarray) -> np.ndarray:
+        layout, points = self._layout, self._layout.points
+        moved = np.empty(points.n_tiles, np.int64)
+        boxes = layout.node_boxes, layout.tile_boxes
+        task = AssignByBoxes(layout.tiles, layout.norm, centers, self._margin, *boxes, self._owners, self.labels, moved)
+        points.run(task, _CHUNK, 2 + centers.size / 32)
+        return moved

@@ -1,0 +1,89 @@
+"""A k-means problem: users' rows made ready for seeding and Lloyd's algorithm, and results made ready for users."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.runtime.threads import Workers
+from .._models.centers import CenterRule
+from .._models.metrics import Metric
+from .._sources.arrays import common_dtype
+from .._sources.options import require_memory
+from .._sources.points import Points
+from . import distances
+from .layouts import arrange, is_wide
+from .lloyd import Lloyd
+
+
+class Clustering(NamedTuple):
+    centers: np.ndarray
+    labels: np.ndarray
+    sizes: np.ndarray
+    inertia: float
+
+
+def require_enough_rows(X: np.ndarray, weights: np.ndarray | None, count: int, name: str) -> None:
+    n_rows = len(X) if weights is None else np.count_nonzero(weights)
+    if n_rows < count:
+        which = "" if n_rows == len(X) else " with non-zero sample_weight"
+        raise ValueError(f"n_samples={n_rows} should be >= {name}={count}: X has too few rows{which}.")
+
+
+class Problem:
+    def __init__(
+        self,
+        X: np.ndarray,
+        weights: np.ndarray | None,
+        metric: Metric,
+        n_clusters: int,
+        workers: Workers,
+        start: np.ndarray | None = None,
+    ) -> None:
+        require_enough_rows(X, weights, n_clusters, "n_clusters")
+        require_memory(64.0 * n_clusters * X.shape[1] + 24.0 * len(X), f"{n_clusters:,} clusters of {X.shape} data")
+        self.X, self.weights, self.metric, self.n_clusters = X, weights, metric, n_clusters
+        points = Points(X, workers, unit=metric.unit_rows, source_weights=weights)
+        magnitudes = None if start is None or metric.unit_rows else np.abs(start).max(axis=1)
+        points, self.scale, zero_rows = points.inspect(magnitudes, copy=is_wide(points))
+        points, self._left_out = points.without(zero_rows if metric.unit_rows else None)
+        self.layout = arrange(points, metric.norm, n_clusters)
+
+    def from_user(self, centers: np.ndarray) -> np.ndarray:
+        return distances.unit_centers(centers, self.layout.points) if self.metric.unit_rows else centers * self.scale
+
+    def _to_user(self, centers: np.ndarray) -> np.ndarray:
+        return (centers / self.scale).astype(common_dtype(self.X), copy=False)
+
+    def inertia(self, lloyd: Lloyd) -> float:
+        cost = lloyd.loss() * self.metric.cost_factor
+        for _ in range(self.metric.norm.power):
+            cost /= self.scale
+        # Of the rows left out, only zero rows under the cosine metric have weight, and each costs 1.
+        return cost + (len(self._left_out) if self.weights is None else float(self.weights[self._left_out].sum()))
+
+    def clustering(self, lloyd: Lloyd) -> Clustering:
+        points, centers = lloyd.points, self._to_user(lloyd.centers)
+        labels = np.empty(len(self.X), np.int32)
+        labels[points.index if len(points.index) else slice(None)] = lloyd.labels
+        sizes = lloyd.sums.counts.astype(np.int64) if self.weights is None else lloyd.sums.weights.copy()
+        for rows in np.array_split(self._left_out, 1 + len(self._left_out) * points.n_columns // 2**20):
+            if len(rows):
+                labels[rows] = distances.assign(self.X[rows], centers, self.metric, points.workers, False)[0]
+                np.add.at(sizes, labels[rows], 1 if self.weights is None else self.weights[rows])
+        return Clustering(centers, labels, sizes, self.inertia(lloyd))
+
+
+class KMeansSolver(Lloyd):
+    """Lloyd's algorithm, reporting in the user's terms."""
+
+    def __init__(self, problem: Problem, rule: CenterRule, centers: np.ndarray, tol: float) -> None:
+        super().__init__(problem.layout, rule, centers, tol, descends=rule is problem.metric.center_rule)
+        self._problem = problem
+
+    def objective(self) -> float:
+        return self._problem.inertia(self)
+
+    def model(self) -> Clustering:
+        return self._problem.clustering(self)

@@ -1,0 +1,44 @@
+"""Chooses how rows are arranged for seeding and assignment. The choice follows from the shape alone."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from .._kernels.norms import Norm
+from .._kernels.sorting import MOST_COLUMNS
+from .._sources.points import Points
+from .bounded import BoundedLayout
+from .boxed import BoxedLayout
+
+
+class Assigner(Protocol):
+    labels: np.ndarray  # By position, and padded to whole tiles.
+
+    def assign(self, centers: np.ndarray) -> np.ndarray:
+        """Update `labels` in place. Returns a bit for each row whose label changed."""
+        ...
+
+
+class Layout(Protocol):
+    points: Points  # In the layout's own order.
+    norm: Norm
+
+    def assigner(self, centers: np.ndarray) -> Assigner: ...
+
+    def pool_size(self, n_chosen: int, n_left: int, n_trials: int) -> int:
+        """How many candidates k-means++ should draw at once."""
+        ...
+
+    def candidates(self, positions: np.ndarray) -> Any:
+        """A kernel record that gives the cost from any tile to each of these rows."""
+        ...
+
+
+def is_wide(points: Points) -> bool:
+    return points.n_columns > MOST_COLUMNS
+
+
+def arrange(points: Points, norm: Norm, n_clusters: int) -> Layout:
+    return (BoundedLayout if is_wide(points) else BoxedLayout)(points, norm, n_clusters)

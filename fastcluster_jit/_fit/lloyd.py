@@ -1,0 +1,93 @@
+"""Lloyd's algorithm, for every metric, centre rule and layout."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from typing import Any
+
+import numpy as np
+
+from .._kernels.norms import Squared
+from .._models.centers import CenterRule
+from .._models.sums import ClusterSums
+from .layouts import Layout
+from .nearest import own_costs
+
+
+def _costliest(costs: np.ndarray, source_rows: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` positions with distinct positive costs, and so distinct rows, costliest first."""
+    peaks = np.unique(np.maximum.reduceat(costs, np.arange(0, len(costs), 256)))
+    threshold = peaks[-count] if count <= len(peaks) else 0
+    positions = np.flatnonzero(costs >= threshold if threshold else costs > 0)
+    earliest = source_rows[positions] if len(source_rows) else positions
+    positions = positions[np.argsort(earliest)]
+    return positions[np.unique(-costs[positions], return_index=True)[1][:count]]
+
+
+class Lloyd:
+    """A step moves the centres and then the rows, so that labels always belong to the present centres."""
+
+    def __init__(self, layout: Layout, rule: CenterRule, centers: np.ndarray, tol: float, descends: bool = True) -> None:
+        self.layout, self.points, self._rule, self.tol = layout, layout.points, rule, tol
+        self.centers = np.array(centers, self.points.dtype, order="C")
+        self._assigner = layout.assigner(self.centers)
+        self._assigner.assign(self.centers)
+        self.labels = self._assigner.labels[: self.points.size]
+        self.sums = ClusterSums(self.points, self.centers, self.labels)
+        self.converged = self.cycling = False
+        self._cost: float | None = None
+        self._seen: set[tuple[int, bytes]] | None = None if descends else set()
+
+    def step(self, last: bool) -> None:
+        sums = self.sums
+        occupied = sums.counts > 0
+        clusters = np.flatnonzero(sums.changed & occupied)
+        sums.changed[:] = False
+        centers, movements = self._rule(sums, self.centers, clusters) if len(clusters) else (self.centers.copy(), None)
+        reseeded = not occupied.all() and self._reseed(centers, np.flatnonzero(~occupied))
+        if movements is None and not reseeded or np.array_equal(centers, self.centers):
+            self.converged = True
+            return
+        moved_share = self._adopt(centers) / self.points.total_weight
+        if reseeded or movements is None or not sums.counts[occupied].all():
+            return
+        # Clusters of identical rows, such as lone outliers, never move and would thin out the mean.
+        n_spread = max(1, np.count_nonzero(sums.scatters))
+        small_step = movements.sum() <= self.tol * n_spread and moved_share <= math.sqrt(self.tol)
+        self.converged = bool(self.tol > 0 and small_step) or (last and not sums.changed.any())
+        if self._seen is not None and moved_share:
+            state = zlib.crc32(self.labels.data), sums.counts.tobytes()
+            self.cycling = state in self._seen and not self.converged
+            self._seen.add(state)
+
+    def _adopt(self, centers: np.ndarray) -> float:
+        """Assign the rows to `centers`, about which the sums already are. Returns the weight that moved."""
+        self.centers, self._cost = centers, None
+        return self.sums.move_rows(self._assigner.assign(centers))
+
+    def _reseed(self, centers: np.ndarray, empty: np.ndarray) -> bool:
+        positions = _costliest(self.row_costs(), self.points.index, len(empty))
+        if len(positions):
+            empty = empty[: len(positions)]
+            centers[empty] = self.points.gather(positions)
+            self.sums.move_centers(empty, centers[empty])
+        return len(positions) > 0
+
+    def row_costs(self) -> np.ndarray:
+        return own_costs(self.points, self.layout.norm, self.centers, self.labels)
+
+    def objective(self) -> float:
+        return self.loss()
+
+    def model(self) -> Any:
+        return self.centers
+
+    def loss(self) -> float:
+        """The total cost in the layout's norm and units."""
+        if self._cost is None:
+            if isinstance(self.layout.norm, Squared):
+                self._cost = float(self.sums.scatters.sum())
+            else:
+                self._cost = self.points.weighted_sum(self.row_costs())
+        return self._cost

@@ -1,0 +1,82 @@
+"""One-pass comparisons of rows with given centres."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._kernels.assign import Assign, OwnCosts, Transform
+from .._kernels.bounds import Screen
+from .._kernels.norms import Norm
+from .._kernels.panels import RoundedPanels
+from .._kernels.rows import TILE
+from .._sources.arrays import FLOAT32, FLOAT64
+from .._sources.points import Points
+from .bounded import CenterPanels, can_screen, new_bounds, round_rows, search
+
+# A squared distance below this may have lost digits to underflow.
+SMALLEST_COST = {FLOAT32: 1e-30, FLOAT64: 1e-290}
+
+_SCREEN_FROM_PRODUCTS = 2**13  # Of k and d. Below it, rounding the rows costs more than it saves.
+_SCREEN_FROM_ROWS = 1024
+_SLAB_BYTES = 2**23
+
+
+def own_costs(points: Points, norm: Norm, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    steps_per_row = 10 + points.n_columns / 2
+    chunk_size, costs = points.chunk_size(steps_per_row), np.empty(points.size, points.dtype)
+    points.run(OwnCosts(points.rows, norm, centers, labels, chunk_size, costs), chunk_size, steps_per_row)
+    return costs
+
+
+def all_costs(points: Points, norm: Norm, centers: np.ndarray, rooted: bool) -> np.ndarray:
+    steps_per_row = 4 + len(centers) + centers.size / 32
+    chunk_size, costs = points.chunk_size(steps_per_row), np.empty((points.size, len(centers)), points.dtype)
+    no_tiles = np.empty((0, 0, TILE), points.dtype)
+    points.run(Transform(points.rows, norm, centers, rooted, chunk_size, costs, no_tiles), chunk_size, steps_per_row)
+    return costs
+
+
+def nearest(
+    points: Points, norm: Norm, centers: np.ndarray, rooted: bool, with_costs: bool = True
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Labels, costs or their roots, and whether NaN, overflow or underflow puts them in doubt."""
+    large = points.size >= _SCREEN_FROM_ROWS and centers.size >= _SCREEN_FROM_PRODUCTS
+    if large and can_screen(points, norm, len(centers)):
+        with np.errstate(all="ignore"):
+            screened = _nearest_by_screen(points, norm, centers, with_costs)
+        if screened is not None:
+            return screened[0], np.sqrt(screened[1]) if rooted else screened[1], False
+    steps_per_row = 4 + centers.shape[1] / 2 + (centers.size + 2 * len(centers)) / 32
+    chunk_size, doubtful = points.chunk_size(steps_per_row), np.zeros(1, bool)
+    labels, costs = np.empty(points.size, np.int32), np.empty(points.size, points.dtype)
+    task = Assign(points.rows, norm, centers, rooted, SMALLEST_COST[points.dtype], chunk_size, labels, costs, doubtful)
+    points.run(task, chunk_size, steps_per_row)
+    return labels, costs, doubtful[0]
+
+
+def _nearest_by_screen(
+    points: Points, norm: Norm, centers: np.ndarray, with_costs: bool
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Works slab by slab, so that rows are still in cache for each kernel. None if a value is out of range."""
+    panels = CenterPanels(points, norm, centers, 256, nearby=False)
+    origin = np.sort(centers[:: max(1, len(centers) // 31)], axis=0)[min(len(centers), 31) // 2]
+    exact, rounded = panels.exact(centers), panels.rounded(centers, origin)
+    floor, ceiling = np.sqrt(SMALLEST_COST[points.dtype]), np.sqrt(np.finfo(points.dtype).max) / 4
+    if not rounded[2].max() < ceiling * 1e-8:
+        return None
+    labels, costs = np.empty(points.size, np.int32), np.empty(points.size if with_costs else 0, points.dtype)
+    slab_size = max(_SLAB_BYTES * points.size // points.n_bytes, 4096)
+    for start in range(0, points.size, slab_size):
+        slab = points.take(np.arange(start, min(start + slab_size, points.size)))
+        bounds, codes = new_bounds(slab, panels.n_groups, len(centers)), round_rows(slab, origin)
+        if not codes.terms.max() < ceiling:
+            return None
+        search(slab, panels, exact, Screen(RoundedPanels(codes, *rounded), True), bounds, None)
+        slab_labels, upper = bounds.labels.reshape(-1)[: slab.size], bounds.upper.reshape(-1)[: slab.size]
+        tiny = np.flatnonzero(upper < floor)
+        if len(tiny) and not np.array_equal(slab.gather(tiny), centers[slab_labels[tiny]]):
+            return None
+        labels[start : start + slab.size] = slab_labels
+        if with_costs:
+            costs[start : start + slab.size] = own_costs(slab, norm, centers, slab_labels)
+    return labels, costs

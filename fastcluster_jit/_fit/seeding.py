@@ -1,0 +1,100 @@
+"""First centres: greedy k-means++, and random rows."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from .._kernels.boxes import FAN
+from .._kernels.rows import TILE
+from .._kernels.seeding import Costs, Draw, Try
+from .._sources.points import Points, ceil_div
+from .boxed import aligned_empty
+from .layouts import Layout
+
+
+def default_trials(n_clusters: int) -> int:
+    return 2 + round(math.log(n_clusters))
+
+
+def draw_by_weight(points: Points, uniforms: np.ndarray) -> np.ndarray:
+    """The position in whose share of the total weight each number from 0 to 1 falls."""
+    if not len(points.weights):
+        return (uniforms * points.size).astype(np.intp)
+    ends = np.cumsum(points.weights)
+    return np.searchsorted(ends[:-1], uniforms * ends[-1], side="right")
+
+
+class _Seeder:
+    def __init__(self, layout: Layout) -> None:
+        self._points = points = layout.points
+        n_tiles, n_nodes = points.n_tiles, ceil_div(points.n_tiles, FAN)
+        by_row = aligned_empty((n_tiles, TILE), points.dtype)
+        self.row_costs = by_row.reshape(-1)
+        self.row_costs[: points.size], self.row_costs[points.size :] = np.inf, 0
+        weights = np.zeros((n_tiles if len(points.weights) else 0, TILE))
+        weights.reshape(-1)[: points.size] = points.weights
+        peaks = np.zeros((n_nodes, FAN), points.dtype)
+        peaks.reshape(-1)[:n_tiles] = np.inf
+        self._costs = Costs(by_row, weights, peaks, np.zeros((n_nodes, FAN)), np.zeros(n_nodes))
+        self._n_chunks = min(ceil_div(n_nodes, 4), max(32, n_nodes // 1024))
+
+    def draw(self, uniforms: np.ndarray) -> np.ndarray:
+        positions = np.empty(len(uniforms), np.int64)
+        self._points.workers.run(Draw(self._costs, uniforms, positions), 1, 0)
+        return positions
+
+    def attempt(self, candidates: object, trials: np.ndarray, adopt: bool) -> np.ndarray:
+        gains = np.empty((self._n_chunks, len(trials)))
+        steps = self._points.size * len(trials) * min(self._points.n_columns + 4, 16) / 16
+        self._points.workers.run(Try(self._costs, candidates, trials, adopt, gains), self._n_chunks, steps)  # type: ignore[arg-type]
+        return gains
+
+
+def kmeans_plusplus(layout: Layout, n_clusters: int, n_trials: int, rng: np.random.Generator) -> np.ndarray:
+    """The positions of the chosen rows.
+
+    One pool of candidates can serve several rounds. Keeping each with the probability of its cost
+    now over its cost when drawn makes it an exact draw from the present costs.
+    """
+    seeder = _Seeder(layout)
+    first = draw_by_weight(layout.points, rng.random(1))
+    seeder.attempt(layout.candidates(first), np.zeros(1, np.int64), adopt=True)
+    chosen = [int(first[0])]
+    while len(chosen) < n_clusters:
+        uniforms = rng.random((2, layout.pool_size(len(chosen), n_clusters - len(chosen), n_trials)))
+        pool = seeder.draw(uniforms[0])
+        if pool[0] < 0:
+            # Every row already lies on a centre.
+            unused = np.setdiff1d(np.arange(min(n_clusters, layout.points.size)), chosen)
+            return np.resize(np.concatenate([chosen, unused]), n_clusters)
+        candidates = layout.candidates(pool)
+        thresholds = uniforms[1] * seeder.row_costs[pool]
+        trials = np.arange(n_trials)
+        while len(trials) == n_trials and len(chosen) < n_clusters:
+            best = seeder.attempt(candidates, trials, adopt=False).sum(axis=0).argmax() if n_trials > 1 else 0
+            seeder.attempt(candidates, trials[best : best + 1], adopt=True)
+            chosen.append(int(pool[trials[best]]))
+            unused = trials[-1] + 1
+            if unused + n_trials > len(pool):
+                break
+            trials = unused + np.flatnonzero(thresholds[unused:] < seeder.row_costs[pool[unused:]])[:n_trials]
+    return np.array(chosen)
+
+
+def plusplus_rows(layout: Layout, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    return layout.points.gather(kmeans_plusplus(layout, n_clusters, default_trials(n_clusters), rng))
+
+
+def random_rows(layout: Layout, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """Rows drawn by weight, with distinct values as far as a few more draws can find them."""
+    points = layout.points
+    shares = points.weights / points.total_weight if len(points.weights) else None
+    available = points.size if shares is None else np.count_nonzero(shares)
+    for n_draws in (n_clusters, 4 * n_clusters + 64, 16 * n_clusters + 4096):
+        rows = points.gather(rng.choice(points.size, min(n_draws, available), replace=False, p=shares))
+        distinct = np.sort(np.unique(rows, axis=0, return_index=True)[1])
+        if len(distinct) >= n_clusters or n_draws >= available:
+            break
+    return rows[np.resize(distinct, n_clusters)]

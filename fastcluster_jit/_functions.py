@@ -1,0 +1,121 @@
+"""The functions for hot loops. They never import scikit-learn."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._fit import distances, seeding
+from ._fit.kmeans import Problem
+from ._models.covariances import COVARIANCE_TYPES
+from ._models.gaussians import Gaussians, as_factors, as_mixing_weights
+from ._models.metrics import METRICS
+from ._sources.arrays import as_centers, as_matrix, as_weights, common_dtype
+from ._sources.options import Seed, as_count, as_generator, as_workers, choose, require_memory
+
+
+def assign(
+    X: ArrayLike, centers: ArrayLike, *, metric: str = "euclidean", n_threads: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Find each row's nearest centre.
+
+    Parameters
+    ----------
+    X : array of shape (n_samples, n_features)
+    centers : array of shape (n_clusters, n_features)
+    metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
+    n_threads : int or None, default=None
+
+    Returns
+    -------
+    labels : int32 array of shape (n_samples,)
+        Ties go to the lowest index.
+    distances : array of shape (n_samples,)
+        Euclidean distances (not squared), L1 distances, or one minus the cosine. They are float32
+        if `X` and `centers` both are.
+    """
+    matrix = as_matrix(X)
+    chosen = choose(metric, "metric", METRICS)
+    return distances.assign(matrix, as_centers(centers, "centers", matrix), chosen, as_workers(n_threads))
+
+
+def kmeans_plusplus(
+    X: ArrayLike,
+    n_clusters: int,
+    *,
+    metric: str = "euclidean",
+    sample_weight: ArrayLike | None = None,
+    n_local_trials: int | None = None,
+    random_state: Seed = None,
+    n_threads: int | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Choose rows of `X` as first centres, by greedy k-means++.
+
+    Each round draws candidates in proportion to weight times cost, and keeps the one that leaves the
+    lowest total cost. No duplicate is chosen while distinct rows remain.
+
+    Parameters
+    ----------
+    X : array of shape (n_samples, n_features)
+    n_clusters : int
+    metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
+    sample_weight : array of shape (n_samples,), default=None
+    n_local_trials : int, default=None
+        Candidates per round. None is ``2 + round(ln(n_clusters))``, and 1 is plain k-means++.
+    random_state : int, Generator, RandomState or None, default=None
+    n_threads : int or None, default=None
+
+    Returns
+    -------
+    centers : array of shape (n_clusters, n_features)
+        ``X[indices]``, as float32 if `X` is and otherwise as float64.
+    indices : array of shape (n_clusters,)
+    """
+    matrix, n_clusters, rng = as_matrix(X), as_count(n_clusters, "n_clusters"), as_generator(random_state)
+    n_trials = seeding.default_trials(n_clusters) if n_local_trials is None else as_count(n_local_trials, "n_local_trials")
+    require_memory(8.0 * n_trials * (len(matrix) + 128 + matrix.shape[1]), f"n_local_trials={n_trials:,}")
+    weights, chosen = as_weights(sample_weight, len(matrix)), choose(metric, "metric", METRICS)
+    layout = Problem(matrix, weights, chosen, n_clusters, as_workers(n_threads)).layout
+    indices = layout.points.source_rows(seeding.kmeans_plusplus(layout, n_clusters, n_trials, rng)).astype(np.intp)
+    return matrix[indices].astype(common_dtype(matrix), order="C"), indices
+
+
+def responsibilities(
+    X: ArrayLike,
+    weights: ArrayLike,
+    means: ArrayLike,
+    covariances: ArrayLike,
+    *,
+    covariance_type: str = "full",
+    n_threads: int | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The E step of a Gaussian mixture, in log space.
+
+    Parameters
+    ----------
+    X : array of shape (n_samples, n_features)
+    weights : array of shape (n_components,)
+    means : array of shape (n_components, n_features)
+    covariances : array shaped like ``GaussianMixture.covariances_``
+    covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
+    n_threads : int or None, default=None
+
+    Returns
+    -------
+    log_responsibilities : array of shape (n_samples, n_components)
+    log_densities : array of shape (n_samples,)
+        Both are float32 if `X` and `means` are, and if float32 can hold them.
+    """
+    matrix, workers = as_matrix(X), as_workers(n_threads)
+    kind, centers = choose(covariance_type, "covariance_type", COVARIANCE_TYPES), as_centers(means, "means", matrix)
+    factors = as_factors(covariances, "covariances", kind, centers.shape, workers)
+    model = Gaussians(kind, as_mixing_weights(weights, "weights", len(centers)), centers.astype(np.float64), factors)
+    posterior = model.posterior(matrix, workers, common_dtype(matrix, centers), table=True, logarithms=True)
+    return posterior.responsibilities, posterior.log_densities
+
+
+def guess_k(n: int) -> int:
+    """A rule-of-thumb number of clusters for `n` rows: ``max(1, floor(sqrt(n / 2)))``."""
+    return max(1, math.isqrt(as_count(n, "n", 0) // 2))

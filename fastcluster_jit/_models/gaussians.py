@@ -1,0 +1,85 @@
+"""A Gaussian mixture's parameters, and what they say about rows."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._kernels.gaussians import Mixture, Posterior
+from .._kernels.runtime.threads import Workers
+from .._sources.arrays import FLOAT32, FLOAT64, as_parameter
+from .._sources.options import require_memory
+from .._sources.points import Points
+from .covariances import CovarianceType
+
+_FLOAT32_REACH = 1e12  # The largest factor, inverse factor or mean whose square float32 still sums safely.
+OVERFLOWED = -1e30  # A float32 log density below this may stand for an overflow.
+
+
+class Gaussians(NamedTuple):
+    kind: CovarianceType
+    weights: np.ndarray
+    means: np.ndarray
+    factors: np.ndarray
+
+    def expanded_factors(self) -> np.ndarray:
+        return self.kind.expand(self.factors, *self.means.shape)
+
+    def fits_float32(self) -> bool:
+        scales = self.kind.diagonals(self.factors)
+        return max(scales.max(), 1 / scales.min(), np.abs(self.means).max()) < _FLOAT32_REACH
+
+    def for_kernel(self, dtype: np.dtype) -> Mixture:
+        factors = self.expanded_factors()
+        log_heights = np.log(self.kind.diagonals(factors), dtype=np.float64).sum(axis=1)
+        with np.errstate(divide="ignore"):
+            constants = np.log(self.weights) + log_heights - self.means.shape[1] * math.log(2 * math.pi) / 2
+        return Mixture(self.kind.components(self.means, factors, dtype), constants.astype(dtype))
+
+    def steps_per_row(self) -> float:
+        n_components, n_columns = self.means.shape
+        return 4 + n_columns + n_components * (1 + n_columns * (n_columns + 4 if self.kind.dense else 4) / 64)
+
+    def posterior(
+        self, X: np.ndarray, workers: Workers, dtype: np.dtype, table: bool = False, logarithms: bool = False
+    ) -> Posterior:
+        """Each row's log density and likeliest component, and with `table` its responsibilities."""
+        shape = (len(X) if table else 0, len(self.weights))
+        require_memory(shape[0] * shape[1] * dtype.itemsize, f"A table of {shape} responsibilities")
+        points = Points(X, workers, dtype if dtype == FLOAT32 and self.fits_float32() else FLOAT64)
+        steps_per_row = self.steps_per_row()
+        chunk_size = points.chunk_size(steps_per_row)
+        outputs = np.empty(len(X), points.dtype), np.empty(len(X), np.int32), np.empty(shape, points.dtype)
+        task = Posterior(points.rows, self.for_kernel(points.dtype), logarithms, chunk_size, *outputs)
+        points.run(task, chunk_size, steps_per_row)
+        if not task.log_densities.min() > OVERFLOWED:
+            points.inspect()
+            if points.dtype == FLOAT32:
+                return self.posterior(X, workers, FLOAT64, table, logarithms)
+        return task
+
+
+def as_mixing_weights(values: Any, name: str, n_components: int) -> np.ndarray:
+    weights = as_parameter(values, name, (n_components,))
+    if weights.min() < 0 or abs(weights.sum() - 1) > 1e-5:
+        raise ValueError(
+            f"{name} must be non-negative and sum to 1, but the least is {weights.min():g} and the sum {weights.sum():g}."
+        )
+    return weights
+
+
+def as_factors(values: Any, name: str, kind: CovarianceType, shape: tuple[int, int], workers: Workers) -> np.ndarray:
+    """The factors of the inverses of a user's covariances or precisions."""
+    matrices = as_parameter(values, name, kind.shape(*shape))
+    factors = kind.factorise(matrices, workers)
+    faulty = np.isnan(factors)
+    if kind.dense and not faulty.any():
+        scales = np.sqrt(kind.diagonals(matrices))
+        faulty = np.abs(matrices - matrices.swapaxes(-1, -2)) > 1e-4 * scales[..., :, None] * scales[..., None, :]
+    if faulty.any():
+        component = int(np.argmax(kind.expand(faulty, *shape).reshape(shape[0], -1).any(axis=1)))
+        quality = "symmetric and positive definite" if kind.dense else "positive definite, so above zero"
+        raise ValueError(f"{name} must be {quality}, and that of component {component} is not positive definite.")
+    return factors

@@ -1,0 +1,69 @@
+"""One pass of EM over the rows, and the statistics that it gathers."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.gaussians import Mixture
+from .._kernels.moments import Expect, Moments
+from .._kernels.rows import TILE
+from .._sources.points import NO_INDEX, SMALL, Points, ceil_div
+from .gaussians import Gaussians
+
+_MOST_SLOTS = 32
+_MOST_STEPS_PER_CHUNK = 10**8
+
+
+class Statistics(NamedTuple):
+    """What the M step sees. A component with no weight has its anchor for a mean, and no spread."""
+
+    log_likelihood: float  # Per unit of weight.
+    shares: np.ndarray  # (k,), which sum to 1.
+    means: np.ndarray  # (k, d)
+    covariances: np.ndarray  # (k, d, d) or (k, d), about the means.
+
+
+def _new_moments(points: Points, n_components: int, dense: bool, steps: float) -> Moments:
+    padded = (points.n_columns + 3) & -4
+    slot_size = n_components * padded * (padded if dense else 2)
+    affordable = max(2, max(SMALL, points.n_bytes // 8) // (8 * slot_size))
+    n_slots = max(1, min(_MOST_SLOTS, affordable, int(steps) // max(200_000, 20 * slot_size), points.n_tiles))
+    n_slots = 1 << n_slots.bit_length() - 1  # A power of two divides evenly among most thread counts.
+    sums, squares = np.zeros((2, n_slots, n_components, padded))
+    products = np.zeros((n_slots if dense else 0, n_components, padded, padded))
+    return Moments(np.zeros((n_slots, 1)), np.zeros((n_slots, n_components)), sums, squares, products)
+
+
+def gather(
+    points: Points, model: Gaussians, mixture: Mixture, anchors: np.ndarray, labels: np.ndarray = NO_INDEX
+) -> Statistics:
+    """The statistics of the model's responsibilities, or of hard `labels`. Sums are taken about `anchors`."""
+    (n_components, n_columns), dense, dtype = anchors.shape, model.kind.dense, points.dtype
+    steps_per_row = 2 * model.steps_per_row()
+    moments = _new_moments(points, n_components, dense, points.size * steps_per_row)
+    n_slots = len(moments.weights)
+    # A block's rows and responsibilities stay in cache.
+    block_tiles = min(max(2**18 // (TILE * (n_components + n_columns) * dtype.itemsize), 4), 32)
+    chunk_tiles = min(ceil_div(points.n_tiles, n_slots), int(_MOST_STEPS_PER_CHUNK / (TILE * steps_per_row)) + 1)
+    # Dropping these changes a component's weight by less than a rounding error.
+    negligible = np.sqrt(np.finfo(dtype).eps / 2 * model.weights).astype(dtype)
+    moment_steps = 0.12 + (n_columns / 64 if dense else 0)
+    sparse_share = moment_steps * n_columns / ((moment_steps + 0.3) * n_columns + 4)
+    anchors = anchors.astype(dtype, order="C")
+    sizes = TILE * min(block_tiles, chunk_tiles), TILE * chunk_tiles
+    task = Expect(points.rows, points.weights, mixture, labels, anchors, negligible, sparse_share, *sizes, moments)
+    points.run(task, task.chunk_size, steps_per_row, wave=n_slots)
+
+    weights = moments.weights.sum(axis=0)
+    inverses = 1 / np.where(weights > 0, weights, np.inf)[:, None]
+    shifts = moments.sums.sum(axis=0)[:, :n_columns] * inverses
+    if dense:
+        products = np.triu(moments.products.sum(axis=0)[:, :n_columns, :n_columns])
+        products += np.triu(products, 1).swapaxes(1, 2)
+        covariances = products * inverses[:, :, None] - shifts[:, :, None] * shifts[:, None, :]
+    else:
+        covariances = moments.squares.sum(axis=0)[:, :n_columns] * inverses - shifts * shifts
+    log_likelihood = float(moments.log_likelihood.sum()) / points.total_weight
+    return Statistics(log_likelihood, weights / weights.sum(), anchors + shifts, covariances)

@@ -1,0 +1,124 @@
+"""Turns what users pass into numeric arrays, or says what is wrong with it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+MOST_ROWS = 2**31 - 2**20  # Row numbers are int32, and kernels count a little past the end.
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+def common_dtype(first: np.ndarray, second: np.ndarray | None = None) -> np.dtype:
+    """The dtype to compute in: float32 if the arrays are, and otherwise float64."""
+    return FLOAT32 if first.dtype.char == "f" and (second is None or second.dtype.char == "f") else FLOAT64
+
+
+def _from_objects(array: np.ndarray, name: str, column_names: Any) -> np.ndarray:
+    numbers = np.empty(array.shape, np.float64)
+    for column, values in enumerate(array.T):
+        place = f"column {column if column_names is None else repr(column_names[column])} of {name}"
+        text = next((value for value in values if isinstance(value, str | bytes)), None)
+        if text is not None:
+            raise ValueError(f"{place} holds text, such as {str(text)!r}. Leave it out or encode it as numbers.")
+        try:
+            numbers[:, column] = values
+        except (TypeError, ValueError, OverflowError) as error:
+            raise NotNumericError(f"{place} holds something that is not a number: {error}") from None
+    return numbers
+
+
+class NotNumericError(ValueError, TypeError):
+    """scikit-learn's callers expect a TypeError here."""
+
+
+def _as_array(values: Any, name: str) -> np.ndarray:
+    if hasattr(values, "tocsr"):
+        raise NotNumericError(f"{name} is sparse, and dense data is required. Convert it with .toarray().")
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        values = values.astype(np.float64).filled(np.nan)
+    elif hasattr(values, "iloc") and values.ndim == 2:
+        kinds = set(values.dtypes)
+        plain = len(kinds) == 1 and isinstance(next(iter(kinds)), np.dtype)
+        if not plain and all(kind.kind in "biuf" for kind in kinds):
+            # NumPy would box each value of a pandas frame with mixed or nullable columns.
+            return values.to_numpy(np.float64, na_value=np.nan)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is not rectangular: {error}") from None
+    if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
+        return np.array(values, dtype=object)  # NumPy has turned the numbers into text as well.
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} has dtype {array.dtype}.")
+    if array.dtype.kind not in "biufOUST":
+        raise ValueError(f"{name} must hold numbers, not dtype {array.dtype}.")
+    return array
+
+
+def as_matrix(values: Any, name: str = "X") -> np.ndarray:
+    """A 2-D numeric array with at least one row and column. Arrays keep their memory and layout."""
+    array = values if type(values) is np.ndarray and values.dtype.kind == "f" else _as_array(values, name)
+    if array.ndim != 2:
+        if array.shape == (0,):
+            raise ValueError(f"{name} has no rows: found 0 sample(s) while a minimum of 1 is required.")
+        raise ValueError(
+            f"{name} must be 2-D, with a row for each point, but is {array.ndim}-D with shape {array.shape}. "
+            f"Reshape your data with {name}.reshape(-1, 1) if it has one column, {name}.reshape(1, -1) if it is "
+            f"one row, or {name}.reshape(-1, {name}.shape[-1]) if it is an image."
+        )
+    if not array.size:
+        missing, counted = ("rows", "sample") if not len(array) else ("columns", "feature")
+        raise ValueError(
+            f"{name} has no {missing}: found 0 {counted}(s) (shape={array.shape}) while a minimum of 1 is required."
+        )
+    if len(array) > MOST_ROWS:
+        raise ValueError(f"{name} has {len(array):,} rows, and one call takes at most {MOST_ROWS:,}.")
+    if array.dtype.kind not in "biuf":
+        return _from_objects(array, name, getattr(values, "columns", None))
+    return array.astype(np.float64) if array.dtype.char == "g" else array
+
+
+def require_finite(array: np.ndarray, name: str, first_row: int = 0) -> None:
+    finite = np.isfinite(array)
+    if not finite.all():
+        at = np.unravel_index(np.argmin(finite), array.shape)
+        value = "NaN" if np.isnan(array[at]) else "infinity"
+        place = f"row {first_row + at[0]}, column {at[1]}" if array.ndim == 2 else f"index {list(map(int, at))}"
+        raise ValueError(f"{name} contains {value} at {place}. Remove or replace it.")
+
+
+def as_parameter(values: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """A finite float64 array of exactly this shape, which may share memory with `values`."""
+    array = _as_array(values, name)
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, but has shape {array.shape}.")
+    if array.dtype.kind not in "biuf":
+        array = _from_objects(array.reshape(-1, shape[-1] if len(shape) > 1 else 1), name, None).reshape(shape)
+    array = np.require(array, np.float64, "CA")
+    require_finite(array, name)
+    return array
+
+
+def as_weights(values: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray | None:
+    if values is None:
+        return None
+    weights = as_parameter(np.full(n_rows, values) if np.isscalar(values) else values, name, (n_rows,))
+    if weights.min() < 0:
+        at = int(np.argmax(weights < 0))
+        raise ValueError(f"{name} must not be negative, but is {weights[at]} at index {at}.")
+    if not weights.any():
+        raise ValueError(f"{name} is all zero: at least one weight must be a non-zero number.")
+    if weights.max() > 1e100 or weights.max() < 1e-100:
+        raise ValueError(f"the largest {name} is {weights.max():g}, outside 1e-100 to 1e100. Rescale the weights.")
+    return weights
+
+
+def as_centers(values: Any, name: str, X: np.ndarray) -> np.ndarray:
+    centers = as_matrix(values, name)
+    if centers.shape[1] != X.shape[1]:
+        raise ValueError(f"X has {X.shape[1]} columns (features), but {name} has {centers.shape[1]}.")
+    require_finite(centers, name)
+    return centers

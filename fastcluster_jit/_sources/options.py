@@ -1,0 +1,81 @@
+"""Checks of scalar parameters, and of whether a request can fit in memory."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import os
+from collections.abc import Mapping
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._kernels.runtime.threads import Workers
+
+Choice = TypeVar("Choice")
+Seed = int | np.random.Generator | np.random.RandomState | None
+
+
+def as_count(value: Any, name: str, least: int = 1) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def as_verbosity(value: Any) -> bool:
+    return as_count(int(value) if isinstance(value, bool) else value, "verbose", 0) > 0
+
+
+def as_non_negative(value: Any, name: str) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise ValueError(f"{name} must be a finite number of at least 0, not {value!r}.")
+    return float(value)
+
+
+def choose(value: Any, name: str, choices: Mapping[Any, Choice]) -> Choice:
+    if not isinstance(value, str | None) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return choices[value]
+
+
+def as_workers(n_threads: Any) -> Workers:
+    return Workers(None if n_threads is None else as_count(n_threads, "n_threads"))
+
+
+def as_generator(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, np.random.Generator):
+        return random_state
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        # As in scikit-learn, None draws from the state that numpy.random.seed sets.
+        return np.random.default_rng((random_state or np.random).randint(2**32, size=4, dtype=np.uint32))
+    if not isinstance(random_state, Integral) or int(random_state) < 0:
+        raise ValueError(
+            f"random_state must be None, an integer of at least 0, a Generator or a RandomState, not {random_state!r}."
+        )
+    return np.random.default_rng(int(random_state))
+
+
+@functools.cache
+def _memory_limit() -> float:
+    limits = [math.inf]
+    if hasattr(os, "sysconf"):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for container_limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path(container_limit).read_text()))
+    return min(limits)
+
+
+class TooLargeError(ValueError, MemoryError):
+    """A request that is refused because it cannot fit in memory."""
+
+
+def require_memory(n_bytes: float, purpose: str) -> None:
+    if n_bytes > _memory_limit():
+        raise TooLargeError(
+            f"{purpose} would need about {n_bytes / 2**30:,.1f} GiB of memory, "
+            f"and this process can have {_memory_limit() / 2**30:,.1f} GiB."
+        )

@@ -1,0 +1,20 @@
+"""The library's algorithms in plain float64 NumPy: slow, short, and sharing no code with the engine.
+
+The tests hold every kernel to these. They do not check their input.
+"""
+
+from .kmeans import KMeansResult, assign, costs, distances, kmeans, kmeans_plusplus, weighted_median
+from .mixture import MixtureResult, gaussian_mixture, responsibilities
+
+__all__ = [
+    "KMeansResult",
+    "MixtureResult",
+    "assign",
+    "costs",
+    "distances",
+    "gaussian_mixture",
+    "kmeans",
+    "kmeans_plusplus",
+    "responsibilities",
+    "weighted_median",
+]

@@ -1,0 +1,112 @@
+"""k-means and k-means++ by their definitions."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+class KMeansResult(NamedTuple):
+    centers: np.ndarray
+    labels: np.ndarray
+    inertia: float
+    n_iter: int
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(rows, axis=-1, keepdims=True)
+    return rows / np.where(lengths > 0, lengths, 1)
+
+
+def costs(X: ArrayLike, centers: ArrayLike, metric: str = "euclidean") -> np.ndarray:
+    """The (n, k) squared distances, L1 distances, or ones minus cosines."""
+    rows, others = np.asarray(X, float), np.asarray(centers, float)
+    if metric == "cosine":
+        return np.maximum(1 - _unit(rows) @ _unit(others).T, 0)
+    power = {"euclidean": 2, "manhattan": 1}[metric]
+    return np.stack([(np.abs(rows - center) ** power).sum(axis=1) for center in others], axis=1)
+
+
+def distances(X: ArrayLike, centers: ArrayLike, metric: str = "euclidean") -> np.ndarray:
+    return costs(X, centers, metric) ** (0.5 if metric == "euclidean" else 1)
+
+
+def assign(X: ArrayLike, centers: ArrayLike, *, metric: str = "euclidean") -> tuple[np.ndarray, np.ndarray]:
+    table = distances(X, centers, metric)
+    return table.argmin(axis=1), table.min(axis=1)
+
+
+def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
+    """What `numpy.median` gives when each value is repeated as often as its weight says."""
+    order = np.argsort(values)
+    shares = np.cumsum(weights[order]) / weights.sum()
+    lower, upper = np.searchsorted(shares, [0.5 - 1e-13, 0.5 + 1e-13])
+    return float(values[order[lower]] + values[order[upper]]) / 2
+
+
+def _center(rows: np.ndarray, weights: np.ndarray, metric: str, center: str, old: np.ndarray) -> np.ndarray:
+    if metric == "manhattan" and center == "auto":
+        return np.array([weighted_median(column, weights) for column in rows.T])
+    mean = np.average(rows, axis=0, weights=weights)
+    if metric == "cosine":
+        return _unit(mean) if np.linalg.norm(mean) > 1e-12 else old
+    return mean
+
+
+def kmeans(
+    X: ArrayLike,
+    init: ArrayLike,
+    *,
+    metric: str = "euclidean",
+    center: str = "auto",
+    sample_weight: ArrayLike | None = None,
+    max_iter: int = 300,
+) -> KMeansResult:
+    """Lloyd's algorithm from the centres `init`, until they stay where they are."""
+    every_row, centers = np.asarray(X, float), np.array(init, float)
+    every_weight = np.ones(len(every_row)) if sample_weight is None else np.asarray(sample_weight, float)
+    counted = every_weight > 0
+    if metric == "cosine":
+        every_row, centers, counted = _unit(every_row), _unit(centers), counted & every_row.any(axis=1)
+    rows, weights = every_row[counted], every_weight[counted]
+    n_iter, previous = 0, None
+    while n_iter < max_iter and not np.array_equal(centers, previous):
+        n_iter, previous = n_iter + 1, centers.copy()
+        table = costs(rows, centers, metric)
+        labels, own = table.argmin(axis=1), table.min(axis=1)
+        for cluster in range(len(centers)):
+            members = labels == cluster
+            if members.any():
+                centers[cluster] = _center(rows[members], weights[members], metric, center, centers[cluster])
+            elif own.max() > 0:
+                centers[cluster] = rows[own.argmax()]
+                own = np.where(own == own.max(), 0, own)
+    table = costs(every_row, centers, metric)
+    return KMeansResult(centers, table.argmin(axis=1), float(every_weight @ table.min(axis=1)), n_iter)
+
+
+def kmeans_plusplus(
+    X: ArrayLike,
+    n_clusters: int,
+    *,
+    metric: str = "euclidean",
+    sample_weight: ArrayLike | None = None,
+    n_local_trials: int | None = None,
+    random_state: int | np.random.Generator | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Greedy k-means++. It has the engine's distribution, but not its draws for a given seed."""
+    rows, rng = np.asarray(X, float), np.random.default_rng(random_state)
+    weights = np.ones(len(rows)) if sample_weight is None else np.asarray(sample_weight, float)
+    if metric == "cosine":
+        weights = weights * rows.any(axis=1)
+    n_trials = n_local_trials or 2 + round(np.log(n_clusters))
+    chosen = [rng.choice(len(rows), p=weights / weights.sum())]
+    while len(chosen) < n_clusters:
+        own = costs(rows, rows[chosen], metric).min(axis=1)
+        shares = weights * own if weights @ own > 0 else weights * ~np.isin(np.arange(len(rows)), chosen)
+        trials = rng.choice(len(rows), n_trials, p=shares / shares.sum())
+        totals = weights @ np.minimum(costs(rows, rows[trials], metric), own[:, None])
+        chosen.append(trials[totals.argmin()])
+    return rows[chosen], np.array(chosen)
