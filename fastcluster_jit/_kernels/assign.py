@@ -8,7 +8,7 @@ import numpy as np
 
 from .norms import Norm, add_term, to_distance
 from .rows import TILE, Rows
-from .runtime.compiling import helper, record
+from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import sum_lanes
 from .simd.lanes import bits, lowest_bit, minimum

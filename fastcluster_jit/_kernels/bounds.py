@@ -14,7 +14,7 @@ import numpy as np
 from .norms import Norm, to_distance
 from .panels import PANEL, ExactPanels, panel_tile
 from .rows import TILE
-from .runtime.compiling import helper, record
+from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import least_two, transpose
 from .simd.lanes import bits, lowest_bit, maximum, minimum, multiply_add, where

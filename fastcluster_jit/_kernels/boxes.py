@@ -12,7 +12,7 @@ import numpy as np
 
 from .norms import Norm, add_term
 from .rows import TILE, Rows
-from .runtime.compiling import helper, record
+from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import max_lanes, min_lanes
 from .simd.lanes import bits, where

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .runtime.compiling import helper, record
+from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import sum_lanes
 from .simd.lanes import multiply_add

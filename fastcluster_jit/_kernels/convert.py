@@ -16,7 +16,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .runtime.compiling import callback, helper
+from .runtime.entry import callback
+from .runtime.helpers import helper
 from .simd.across import max_lanes, sum_lanes
 from .simd.block import Block, call, llvm_type
 from .simd.lanes import cast, maximum, multiply_add, where
@@ -123,7 +124,7 @@ def _convert(layout_pointer: Any, positions_pointer: Any, count: int, out_pointe
 @functools.cache
 def converter(dtype: np.dtype) -> Any:
     pointers = [types.CPointer(element) for element in (types.int64, types.int32, numba.from_dtype(dtype))]
-    return callback(_convert, types.void(pointers[0], pointers[1], types.int64, pointers[2]))
+    return callback(_convert, pointers[0], pointers[1], types.int64, pointers[2])
 
 
 def describe(array: np.ndarray, dtype: np.dtype, affine: np.ndarray | None, unit: bool) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .rows import TILE, Rows
-from .runtime.compiling import helper, record
+from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import add_squares, sum_rows
 from .simd.block import Block

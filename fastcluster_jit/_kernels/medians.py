@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .rows import TILE, Rows
-from .runtime.compiling import helper, record
+from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import max_lanes, min_lanes, sum_lanes
 from .simd.lanes import bits, count_bits, lowest_bit, maximum, minimum, where

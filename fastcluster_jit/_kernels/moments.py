@@ -12,7 +12,7 @@ import numpy as np
 
 from .gaussians import HALF_LOG2_E, Mixture, log_joint
 from .rows import TILE, Rows
-from .runtime.compiling import helper, record
+from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import fold, outer, row_totals, sum_lanes
 from .simd.lanes import bits, cast, count_bits, exp2, log, lowest_bit, minimum, multiply_add, sqrt, where

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .runtime.compiling import record
+from .runtime.helpers import record
 from .simd.block import Block
 from .simd.lanes import multiply_add, sqrt
 from .simd.tracing import traced

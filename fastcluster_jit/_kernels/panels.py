@@ -8,7 +8,7 @@ import numpy as np
 
 from .norms import Norm
 from .rows import TILE, Rows
-from .runtime.compiling import record
+from .runtime.helpers import record
 from .runtime.scratch import Scratch, empty
 from .simd.across import max_lanes, sum_lanes
 from .simd.block import Block

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .convert import convert
-from .runtime.compiling import record
+from .runtime.helpers import record
 from .runtime.scratch import Scratch, empty
 from .simd.across import max_lanes
 from .simd.lanes import magnitude_bits, maximum, minimum

@@ -9,7 +9,7 @@ import numpy as np
 from .boxes import FAN, HIGH, LOW, Tiles
 from .norms import Norm, add_term
 from .rows import TILE
-from .runtime.compiling import helper, record
+from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import max_lanes, sum_lanes
 from .simd.block import Block

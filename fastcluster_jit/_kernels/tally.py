@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .rows import TILE, Rows
-from .runtime.compiling import record
+from .runtime.helpers import record
 from .runtime.scratch import Scratch, empty
 from .simd.across import sum_lanes
 from .simd.lanes import cast, lowest_bit, multiply_add

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from .norms import Norm, add_term
-from .runtime.compiling import helper
+from .runtime.helpers import helper
 from .simd.across import keep_least, transpose
 from .simd.block import Block
 from .simd.lanes import minimum

@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import prange, types
+from numba import njit, prange, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .compiling import entry_point
+from .entry import cached
+from .helpers import compile_helper
 from .scratch import SCRATCH, emit_release
 
 NEXT, STOP, FAILED, WORKER = range(4)
@@ -66,7 +67,8 @@ def _stage(typing_context: Any, task: Any, job: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         if context.get_abi_sizeof(args[0].type) > 8 * (_JOB_WORDS - _TASK):
             raise TypeError(f"{task} does not fit in a job")
-        run = context.compile_subroutine(builder, task.instance_class.run, types.none(task, types.int64, SCRATCH))
+        run = compile_helper(task.instance_class.run, (task, types.int64, SCRATCH))
+        context.add_linking_libs([run.library])
         words = context.make_array(job)(context, builder, args[1]).data
         worker = _define_worker(context, builder.module, task, run)
         builder.store(builder.ptrtoint(worker, _WORD), _word(builder, words, WORKER))
@@ -91,7 +93,8 @@ def new_job() -> np.ndarray:
     return np.empty(_JOB_WORDS, np.int64)
 
 
-@entry_point
+@cached
+@njit(nogil=True, no_cfunc_wrapper=True, _nrt=False)
 def start(task: Any, job: np.ndarray, first: int, stop: int, alone: bool) -> bool:
     """Queue the chunks from `first` to `stop`. If `alone`, run them too, and say whether any failed."""
     job[NEXT] = first
@@ -108,9 +111,8 @@ def work(job: np.ndarray, task: Any) -> None:
     ctypes.CFUNCTYPE(None, ctypes.c_void_p)(int(job[WORKER]))(job.ctypes.data)
 
 
-def _work_in_parallel(job: np.ndarray, n_threads: int) -> None:
+@cached
+@njit(parallel=True, nogil=True, no_cfunc_wrapper=True)
+def work_in_parallel(job: np.ndarray, n_threads: int) -> None:
     for _ in prange(n_threads):
         _work(job)
-
-
-work_in_parallel = entry_point(_work_in_parallel, parallel=True)

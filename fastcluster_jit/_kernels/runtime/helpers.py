@@ -1,0 +1,110 @@
+"""Helpers and records: functions and methods that only kernels call.
+
+Numba's own `@overload` optimises a helper and generates its machine code, and then does both again
+in every caller up the chain. Here that happens once, for the whole kernel, which saves a third of
+the time of a first fit.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+from numba import types
+from numba.core import boxing, compiler
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, Signature, infer_getattr, infer_global
+from numba.extending import lower_builtin, models, register_model, typeof_impl, unbox
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Record = TypeVar("Record", bound=type)
+
+
+class _LinkOnlyLibrary(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+@functools.cache
+def compile_helper(function: Callable[..., Any], arguments: tuple[types.Type, ...]) -> Any:
+    """The one compile policy.
+
+    Kernels own no arrays, so they have no reference counts, which threads would contend for. There
+    is no fastmath: sums keep their written order, and NaN stays visible.
+    """
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
+    flags.nrt, flags.fastmath, flags.error_model = False, False, "numpy"
+    flags.boundscheck = bool(numba.config.BOUNDSCHECK)
+    typing, target = cpu_target.typing_context, cpu_target.target_context
+    library = _LinkOnlyLibrary(target.codegen(), function.__qualname__)
+    return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
+
+
+def _template(function: Callable[..., Any]) -> type:
+    class Template(AbstractTemplate):
+        key = function
+        this: types.Type | None = None
+
+        def generic(self, args: tuple[types.Type, ...], kws: Any) -> Any:
+            arguments = tuple(map(types.unliteral, args if self.this is None else (self.this, *args)))
+            result = compile_helper(function, arguments).signature.return_type
+            return Signature(result, arguments[len(arguments) - len(args) :], self.this)
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        compiled = compile_helper(function, tuple(signature.args))
+        context.add_linking_libs([compiled.library])
+        return context.call_internal(builder, compiled.fndesc, signature, args)
+
+    return Template
+
+
+def helper(function: Function) -> Function:
+    """Let kernels call `function`, with positional arguments."""
+    infer_global(function, types.Function(_template(function)))
+    return function
+
+
+class RecordType(types.NamedTuple):
+    pass
+
+
+register_model(RecordType)(models.TupleModel)
+unbox(RecordType)(boxing.unbox_tuple)
+_method_templates: dict[tuple[type, str], type] = {}
+
+
+@infer_getattr
+class _RecordMethods(AttributeTemplate):
+    key = RecordType
+
+    def generic_resolve(self, record_type: RecordType, name: str) -> types.Type | None:
+        template = _method_templates.get((record_type.instance_class, name))
+        return template and types.BoundFunction(template, record_type)
+
+
+def _record_type(value: Any, context: Any) -> RecordType:
+    kinds = [typeof_impl(field, context) for field in value]
+    # A read-only input must not compile a second copy of a kernel.
+    kinds = [kind.copy(readonly=False) if isinstance(kind, types.Array) else kind for kind in kinds]
+    return RecordType(kinds, type(value))
+
+
+def record(cls: Record) -> Record:
+    """Let kernels take this `NamedTuple` and call its methods. Each class compiles its own kernel."""
+    typeof_impl.register(cls)(_record_type)
+    for name, member in vars(cls).items():
+        if inspect.isfunction(member) and not name.startswith("_"):
+            _method_templates[cls, name] = _template(member)
+    return cls
