@@ -13,8 +13,8 @@ from .._kernels.panels import ERROR, PANEL, SCALE, SQUARE, Codes, ExactPanels, R
 from .._kernels.rows import TILE
 from .._kernels.seeding import TabledCandidates
 from .._kernels.simd.target import HAS_INT8_DOT
+from .._sources.buffers import aligned_empty
 from .._sources.points import SMALL, Points, ceil_div
-from .boxed import aligned_empty
 
 _GROUP = 16  # The fewest centres in a group.
 _SCREEN_COLUMNS = range(32, 2**15)  # Wider rows would overflow an int32 dot product.

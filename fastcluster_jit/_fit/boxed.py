@@ -9,18 +9,12 @@ from .._kernels.norms import Norm
 from .._kernels.rows import TILE
 from .._kernels.seeding import BoxedCandidates
 from .._kernels.sorting import SEGMENT, SortRows
+from .._sources.buffers import aligned_empty
 from .._sources.points import Points, ceil_div
 
 _CHUNK = TILE * FAN * FAN
 _SORT_FROM_CLUSTERS = 16  # With fewer, there is too little to prune to pay for sorting.
 _SORT_FROM_ROWS = 2048
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """An array that starts on a cache line, so that no vector load spans two."""
-    n_bytes = int(np.prod(shape)) * dtype.itemsize if shape[0] else 0
-    memory = np.empty(n_bytes + 64, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
 
 
 class BoxedLayout:

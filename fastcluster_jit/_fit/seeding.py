@@ -9,8 +9,8 @@ import numpy as np
 from .._kernels.boxes import FAN
 from .._kernels.rows import TILE
 from .._kernels.seeding import Costs, Draw, Try
+from .._sources.buffers import aligned_empty
 from .._sources.points import Points, ceil_div
-from .boxed import aligned_empty
 from .layouts import Layout
 
 

@@ -116,5 +116,5 @@ class OwnCosts(NamedTuple):
                 for column in range(0, n_columns, total.width):
                     values = load(matrix, (positions[lane], column), total, n_columns - column)
                     center = load(centers, (self.labels[start + lane], column), total, n_columns - column)
-                    total = add_term(self.norm, total, values - center)
+                    total = add_term(self.norm, total, values, center)
                 self.costs[start + lane] = sum_lanes(total)

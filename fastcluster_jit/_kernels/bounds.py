@@ -43,7 +43,7 @@ class Bounds(NamedTuple):
 @helper
 def _append(places: np.ndarray, count: int, first: int, mask: int) -> int:
     while mask:
-        store(places, (_PLACE, count), first + lowest_bit(mask))
+        places[_PLACE, count] = first + lowest_bit(mask)
         mask &= mask - 1
         count += 1
     return count
@@ -107,8 +107,8 @@ def _settle(groups: Groups, panels: Any, bounds: Bounds, chunk: int, scratch: Sc
     own_group, row_at = empty(scratch, size, np.int32), empty(scratch, size, np.int32)
     best, next_best = empty(scratch, size, dtype), empty(scratch, size, dtype)
     for at in range(n_unsettled):
-        place = np.uint32(listed[_PLACE, at])
-        own_group[place], row_at[place], best[place] = load(groups.group_of, labels[place]), positions[at], np.inf
+        place = listed[_PLACE, at]
+        own_group[place], row_at[place], best[place] = groups.group_of[labels[place]], positions[at], np.inf
 
     table, found = empty(scratch, (PANEL, PANEL), dtype), empty(scratch, (3, size), dtype)
     shrink, grow = dtype.type(1 - groups.margin), dtype.type(1 + groups.margin)
@@ -124,28 +124,28 @@ def _settle(groups: Groups, panels: Any, bounds: Bounds, chunk: int, scratch: Sc
                 mask = ~mask & bits(load(lower, (group, first), TILE) <= load(upper, first, TILE))
             count = _append(listed, count, first, mask & unsettled[first // TILE])
         for at in range(count):
-            store(listed, (_ROW, at), load(row_at, load(listed, (_PLACE, at))))
+            listed[_ROW, at] = row_at[listed[_PLACE, at]]
         _search_group(groups, panels, group, matrix, listed, count, table, found)
         n_pairs += count
         for at in range(count):
-            place = np.uint32(load(listed, (_PLACE, at)))
-            cost, distance = load(found, (_LEAST, at)), load(found, (_ROOT, at))
-            error = panels.error(load(listed, (_ROW, at)), group)
-            store(lower, (group, place), distance * shrink - error)
+            place = listed[_PLACE, at]
+            cost, distance = found[_LEAST, at], found[_ROOT, at]
+            error = panels.error(listed[_ROW, at], group)
+            lower[group, place] = distance * shrink - error
             if cost <= best[place]:
-                label = load(groups.names, load(listed, (_SLOT, at)))
+                label = groups.names[listed[_SLOT, at]]
                 if cost < best[place] or label < labels[place]:
                     best[place], labels[place] = cost, label
                     upper[place] = (distance + error) * grow
-                    next_best[place] = load(found, (_NEXT, at)) * shrink - error
+                    next_best[place] = found[_NEXT, at] * shrink - error
 
     count = 0
     for first in range(0, size, TILE):
         count = _append(listed, count, first, unsettled[first // TILE])
     for at in range(count):
-        place = np.uint32(listed[_PLACE, at])
+        place = listed[_PLACE, at]
         if best[place] < np.inf:
-            store(lower, (load(groups.group_of, labels[place]), place), next_best[place])
+            lower[groups.group_of[labels[place]], place] = next_best[place]
     return n_pairs
 
 
@@ -194,8 +194,8 @@ class AssignByBounds(NamedTuple):
                 store(upper, first, where(lane_numbers(blank) < n_rows, full_like(blank, np.inf), -np.inf))
             store(before, first, load(labels, first, TILE))
         for place in range(len(labels)):
-            grown = (load(upper, place) + load(self.drift, load(labels, place))) * upper.dtype.type(1 + rounding)
-            store(upper, place, grown)
+            grown = (upper[place] + self.drift[labels[place]]) * upper.dtype.type(1 + rounding)
+            upper[place] = grown
         for group in range(len(lower)):
             for first in range(0, len(labels), TILE):
                 bound = blank if self.fresh else load(lower, (group, first), TILE)

@@ -49,11 +49,9 @@ class Tiles(NamedTuple):
             return 0
         self.rows.span(tile * TILE, positions, matrix)
         for lane in range(TILE):
-            row = load(positions, lane)
-            column = 0
-            while column < matrix.shape[1]:
-                store(panels, (0, column, lane), load(matrix, (row, column)))
-                column += 1
+            row = positions[lane]
+            for column in range(matrix.shape[1]):
+                panels[0, column, lane] = matrix[row, column]
         return 0
 
 
@@ -102,21 +100,21 @@ def _shortlist(
     for column in range(n_columns):
         low, high = load(boxes, (LOW, column, 0), FAN), load(boxes, (HIGH, column, 0), FAN)
         store(rivals, (column, 0), (low + high) * 0.5)
-        diagonal = add_term(norm, diagonal, high - low)
+        diagonal = add_term(norm, diagonal, high, low)
     store(kept, (0, 0), nearest(norm, zeros(boxes, 4, FAN), rivals, 0, centers, candidates)[1])
     for column in range(n_columns):
         for box in range(FAN):
-            store(rivals, (column, box), load(centers, (load(kept, (0, box)), column)))
+            rivals[column, box] = centers[kept[0, box], column]
     count = 0
     for candidate in candidates:
         cost = rival_cost = blank
         for column in range(n_columns):
-            center, rival = load(centers, (candidate, column)), load(rivals, (column, 0), FAN)
+            center, rival = centers[candidate, column], load(rivals, (column, 0), FAN)
             corner = where(center > rival, load(boxes, (HIGH, column, 0), FAN), load(boxes, (LOW, column, 0), FAN))
-            cost, rival_cost = add_term(norm, cost, corner - center), add_term(norm, rival_cost, corner - rival)
+            cost, rival_cost = add_term(norm, cost, corner, center), add_term(norm, rival_cost, corner, rival)
         mask = bits(cost <= rival_cost + (rival_cost + diagonal) * margin)
-        store(kept, (0, count), candidate)
-        store(kept, (1, count), mask)
+        kept[0, count] = candidate
+        kept[1, count] = mask
         count += mask != 0
     return count
 
@@ -125,8 +123,8 @@ def _shortlist(
 def _pick(kept: np.ndarray, count: int, box: int, candidates: np.ndarray) -> int:
     picked = 0
     for at in range(count):
-        store(candidates, picked, load(kept, (0, at)))
-        picked += load(kept, (1, at)) >> box & 1
+        candidates[picked] = kept[0, at]
+        picked += kept[1, at] >> box & 1
     return picked
 
 

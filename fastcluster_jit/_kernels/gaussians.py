@@ -33,7 +33,7 @@ class Triangular(NamedTuple):
         for block in range(self.factors.shape[1]):
             whitened = blank + load(self.offsets, (component, 4 * block + steps))
             for column in range(min(4 * block + 4, len(panel))):
-                offset = load(panel, (column, lane), total) - load(self.means, (component, column))
+                offset = load(panel, (column, lane), total) - self.means[component, column]
                 whitened = multiply_add(offset, load(self.factors, (component, block, column, steps)), whitened)
             total = add_squares(total, whitened)
         return total

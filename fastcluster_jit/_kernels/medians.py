@@ -30,15 +30,15 @@ class ListMembers(NamedTuple):
             cursors[cluster] = self.cursors[chunk, cluster]
         position, stop = len(labels) * chunk // n_chunks, len(labels) * (chunk + 1) // n_chunks
         while position < stop:
-            label = load(labels, position)
-            cursor = load(cursors, label)
+            label = labels[position]
+            cursor = cursors[label]
             # Sorted rows have long runs of one label, which would wait on one cursor.
             run = 1
             if position + 16 <= stop:
                 run = lowest_bit(~bits(load(labels, position, 16) == label))
             if len(self.members):
                 store(self.members, cursor, lane_numbers(zeros(labels, 1, 16)) + position, run)
-            store(cursors, label, cursor + run)
+            cursors[label] = cursor + run
             position += run
         for cluster in range(len(cursors)):
             self.cursors[chunk, cluster] = cursors[cluster]
@@ -122,7 +122,7 @@ class Medians(NamedTuple):
             store(positions, 0, where(lane_numbers(strip) < size - start, strip, members[0]))
             self.rows.locate(positions, TILE, matrix)
             for at in range(TILE):
-                prefetch(matrix, (load(positions, at), first_column))
+                prefetch(matrix, (positions[at], first_column))
             pack(matrix, positions, first_column, panel, start)
 
         weights = empty(scratch, padded if len(self.weights) else 0, np.float64)

@@ -153,8 +153,8 @@ class Expect(NamedTuple):
                     for lane in range(0, size, TILE):
                         mask = bits(load(roots, lane, TILE) > 0)
                         while mask:
-                            store(chosen, count, load(positions, lane + lowest_bit(mask)))
-                            store(chosen_roots, count, load(roots, lane + lowest_bit(mask)))
+                            chosen[count] = positions[lane + lowest_bit(mask)]
+                            chosen_roots[count] = roots[lane + lowest_bit(mask)]
                             mask &= mask - 1
                             count += 1
                     store(chosen, count, zeros(chosen, 1, 16) + positions[0])

@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .runtime.helpers import record
+from .simd.across import stack
 from .simd.block import Block
 from .simd.lanes import multiply_add, sqrt
 from .simd.tracing import traced
@@ -43,8 +44,10 @@ Norm = Squared | Absolute
 
 
 @traced
-def add_term(norm: Norm, total: Block, difference: Block) -> Block:
-    return norm.add(total, difference)
+def add_term(norm: Norm, total: Block, first: Block, second: Block) -> Block:
+    """Add the cost of one column. It goes row by row, so that few differences wait in registers."""
+    rows = range(total.height)
+    return stack([norm.add(total[row], first[row % first.height] - second[row % second.height]) for row in rows])
 
 
 @traced

@@ -80,7 +80,7 @@ class RoundedPanels(NamedTuple):
         return multiply_add(products, load(self.terms, (panel, SCALE, 0), PANEL), squares)
 
     def error(self, row: int, group: int) -> float:
-        return load(self.codes.terms, (row, ERROR)) + load(self.group_errors, group)
+        return self.codes.terms[row, ERROR] + self.group_errors[group]
 
 
 @record
@@ -116,6 +116,6 @@ class RoundRows(NamedTuple):
                     total, squares = total + whole, multiply_add(whole, whole, squares)
                     errors = multiply_add(values - whole, values - whole, errors)
                 length = scale * sqrt(sum_lanes(squares))
-                words[row, -1] = -128 * np.int32(sum_lanes(total))
+                words[row, words.shape[1] - 1] = -128 * np.int32(sum_lanes(total))
                 terms[row, SCALE], terms[row, SQUARE] = scale, length * length
                 terms[row, ERROR] = scale * sqrt(sum_lanes(errors)) * (1 + self.slack) + length * self.slack + 1e-15

@@ -8,9 +8,9 @@ import numpy as np
 
 from .convert import convert
 from .runtime.helpers import record
-from .runtime.scratch import Scratch, empty
+from .runtime.scratch import Scratch, empty, flat
 from .simd.across import max_lanes
-from .simd.lanes import magnitude_bits, maximum, minimum
+from .simd.lanes import bits, magnitude_bits, maximum, minimum
 from .simd.memory import lane_numbers, load, registers, store, zeros
 
 TILE = 64  # Rows per tile on every CPU, so that one 64-bit word has a bit for each.
@@ -36,7 +36,7 @@ class Rows(NamedTuple):
         """Change the first `count` positions to the numbers of the rows of `matrix` that hold them."""
         if len(self.index):
             for at in range(count):
-                store(positions, at, load(self.index, load(positions, at)))
+                positions[at] = self.index[positions[at]]
         if not len(self.values):
             convert(self.layout, positions, count, matrix)
             for at in range(count):
@@ -55,31 +55,43 @@ class Scan(NamedTuple):
     """Finds the range of row magnitudes and the zero rows, and can make a clean copy on the way."""
 
     rows: Rows
-    tiles_per_chunk: int
+    chunk_size: int
+    small: int  # The bits of the least magnitude that is of no concern.
+    each_row: bool  # If not, rows are looked at one by one only in tiles that have a small entry.
     copy: np.ndarray  # (n, d), or no rows.
-    extremes: np.ndarray  # (n_chunks, 2): the bits of the least nonzero and the greatest magnitude.
-    zero_rows: np.ndarray  # A bit for each row.
+    extremes: np.ndarray  # (n_chunks, 2): the bits of the least nonzero magnitude, and of the greatest.
+    zero_rows: np.ndarray  # A bit for each row that was looked at.
 
     def run(self, chunk: int, scratch: Scratch) -> None:
         rows = self.rows
         n_columns = rows.values.shape[1]
         positions, matrix = rows.open(TILE, scratch)
         register = registers(rows.values, 1, 1)
-        least, greatest = np.iinfo(np.int64).max, 0
-        first_tile = chunk * self.tiles_per_chunk
-        for tile in range(first_tile, min(first_tile + self.tiles_per_chunk, len(self.zero_rows))):
-            rows.span(tile * TILE, positions, matrix)
+        nothing = magnitude_bits(register)
+        least, greatest = self.small, 0
+        for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), TILE):
+            rows.span(start, positions, matrix)
+            count = min(TILE, rows.size - start)
+            if not self.each_row:
+                entries = flat(matrix[positions[0] : positions[0] + count])
+                largest, small = nothing, 0
+                for at in range(0, len(entries), register.width):
+                    entry = magnitude_bits(load(entries, at, register, len(entries) - at))
+                    largest, small = maximum(largest, entry), small | bits((entry > 0) & (entry < self.small))
+                greatest = max(greatest, max_lanes(largest))
+                if not small:
+                    continue
             zero = 0
-            for lane in range(min(TILE, rows.size - tile * TILE)):
-                largest = magnitude_bits(register)
+            for lane in range(count):
+                largest = nothing
                 for column in range(0, n_columns, register.width):
                     values = load(matrix, (positions[lane], column), register, n_columns - column)
                     largest = maximum(largest, magnitude_bits(values))
                     if len(self.copy):
-                        store(self.copy, (tile * TILE + lane, column), values, n_columns - column)
+                        store(self.copy, (start + lane, column), values, n_columns - column)
                 magnitude = max_lanes(largest)
                 zero |= np.int64(magnitude == 0) << lane
                 least, greatest = min(least, magnitude if magnitude else least), max(greatest, magnitude)
-            self.zero_rows[tile] = zero
+            self.zero_rows[start // TILE] = zero
         self.extremes[chunk, 0] = least
         self.extremes[chunk, 1] = greatest

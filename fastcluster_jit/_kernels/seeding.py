@@ -47,9 +47,9 @@ class BoxedCandidates(NamedTuple):
     def reach(self, node: int, candidate: int, peaks: Block) -> int:
         cost = zeros(peaks, 1, FAN)
         for column in range(self.points.shape[1]):
-            point = load(self.points, (candidate, column))
+            point = self.points[candidate, column]
             low, high = load(self.boxes, (node, LOW, column, 0), FAN), load(self.boxes, (node, HIGH, column, 0), FAN)
-            cost = add_term(self.norm, cost, minimum(maximum(point, low), high) - point)
+            cost = add_term(self.norm, cost, minimum(maximum(point, low), high), point)
         return bits(cost < peaks)
 
     def tile_costs(self, reader: Any, panel: int, candidate: int) -> Block:

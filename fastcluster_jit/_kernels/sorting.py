@@ -31,7 +31,7 @@ def _widest_column(matrix: np.ndarray, positions: np.ndarray) -> tuple[int, floa
     for pick in range(1, _SAMPLE):
         # Uneven steps, since even ones can keep to one column of an image.
         at = (pick * 40503 & 0xFFFF) * len(positions) >> 16
-        values = load(matrix, (load(positions, at), 0), MOST_COLUMNS, n_columns)
+        values = load(matrix, (positions[at], 0), MOST_COLUMNS, n_columns)
         low, high = minimum(low, values), maximum(high, values)
     length = max_lanes(high - low)
     column = lowest_bit(bits(high - low == length))
@@ -51,19 +51,19 @@ def _sort_roughly(
     for bucket in range(0, n_buckets, 16):
         store(starts, bucket, zeros(starts, 1, 16))
     for at in range(len(positions)):
-        place = (load(matrix, (load(positions, at), column)) - low) * scale
+        place = (matrix[positions[at], column] - low) * scale
         key = np.uint16(minimum(maximum(place, 0), n_buckets - 1))
-        store(keys, at, key)
+        keys[at] = key
         starts[key] += 1
     total = 0
     for bucket in range(n_buckets):
         starts[bucket], total = total, total + starts[bucket]
     for at in range(len(positions)):
-        key = load(keys, at)
-        store(spare, load(starts, key), load(positions, at))
+        key = keys[at]
+        spare[starts[key]] = positions[at]
         starts[key] += 1
     for at in range(len(positions)):
-        store(positions, at, load(spare, at))
+        positions[at] = spare[at]
 
 
 @record

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .rows import TILE, Rows
-from .runtime.helpers import record
+from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import sum_lanes
 from .simd.lanes import cast, lowest_bit, multiply_add
@@ -15,6 +15,22 @@ from .simd.memory import load, prefetch, registers, store
 
 COUNT, WEIGHT, SCATTER = range(3)
 JOINED, LEFT = range(2)
+
+
+@helper
+def _add_row(
+    matrix: np.ndarray, row: int, weight: float, centers: np.ndarray, cluster: int, sums: np.ndarray, flow: np.ndarray
+) -> None:
+    n_columns = matrix.shape[1]
+    squares = registers(sums, 1, 1)
+    for column in range(0, n_columns, squares.width):
+        values = cast(load(matrix, (row, column), squares, n_columns - column), np.float64)
+        offsets = values - load(centers, (cluster, column), squares)
+        store(sums, (cluster, column), multiply_add(offsets, weight, load(sums, (cluster, column), squares)))
+        squares = multiply_add(offsets, offsets, squares)
+    flow[cluster, COUNT] += 1
+    flow[cluster, WEIGHT] += abs(weight)
+    flow[cluster, SCATTER] += abs(weight) * sum_lanes(squares)
 
 
 @record
@@ -32,7 +48,6 @@ class Tally(NamedTuple):
 
     def run(self, chunk: int, scratch: Scratch) -> None:
         rows, sums, flows = self.rows, self.sums[chunk], self.flows[chunk]
-        n_columns = rows.values.shape[1]
         positions, matrix = rows.open(2 * TILE, scratch)
         movers = empty(scratch, 2 * TILE, np.int32)
         tile, stop = len(self.moved) * chunk // len(self.sums), len(self.moved) * (chunk + 1) // len(self.sums)
@@ -47,22 +62,12 @@ class Tally(NamedTuple):
                 tile += 1
             rows.locate(positions, count, matrix)
             for at in range(count):
-                prefetch(matrix, (load(positions, at), 0))
+                prefetch(matrix, (positions[at], 0))
             for at in range(count):
-                position, row = load(movers, at), load(positions, at)
-                weight = load(self.weights, position) if len(self.weights) else 1.0
-                old, new = load(self.counted, position), load(self.labels, position)
-                store(self.counted, position, new)
-                for flow in range(2 if old >= 0 else 1):
-                    cluster, signed_weight = (new, weight) if flow == JOINED else (old, -weight)
-                    squares = registers(sums, 1, 1)
-                    for column in range(0, n_columns, squares.width):
-                        values = cast(load(matrix, (row, column), squares, n_columns - column), np.float64)
-                        offset = values - load(self.centers, (cluster, column), squares)
-                        total = multiply_add(offset, signed_weight, load(sums, (cluster, column), squares))
-                        store(sums, (cluster, column), total)
-                        squares = multiply_add(offset, offset, squares)
-                    which = np.uint32(cluster)
-                    flows[flow, which, COUNT] += 1
-                    flows[flow, which, WEIGHT] += weight
-                    flows[flow, which, SCATTER] += weight * sum_lanes(squares)
+                position, row = movers[at], positions[at]
+                weight = self.weights[position] if len(self.weights) else 1.0
+                old, new = self.counted[position], self.labels[position]
+                self.counted[position] = new
+                _add_row(matrix, row, weight, self.centers, new, sums, flows[JOINED])
+                if old >= 0:
+                    _add_row(matrix, row, -weight, self.centers, old, sums, flows[LEFT])

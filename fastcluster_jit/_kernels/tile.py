@@ -62,7 +62,7 @@ def unpack(panel: np.ndarray, n_columns: int, out: np.ndarray, first_row: int) -
 def pair_costs(norm: Norm, total: Block, panel: np.ndarray, lane: int, points: np.ndarray, which: Block) -> Block:
     """Add to `total` the cost from each of the points `which` to each lane from `lane` on."""
     for column in range(len(panel)):
-        total = add_term(norm, total, load(panel, (column, lane), total) - load(points, (which, column)))
+        total = add_term(norm, total, load(panel, (column, lane), total), load(points, (which, column)))
     return total
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._kernels.rows import TILE
 from .._kernels.tally import COUNT, JOINED, LEFT, SCATTER, WEIGHT, Tally
+from .._sources.buffers import aligned_zeros
 from .._sources.points import Points, ceil_div
 
 # A sum that has fallen below this share of its peak has lost too many digits to cancellation.
@@ -18,7 +19,7 @@ class ClusterSums:
     def __init__(self, points: Points, centers: np.ndarray, labels: np.ndarray) -> None:
         self.points, self.labels = points, labels
         n_clusters, self._n_columns = centers.shape
-        self._anchors = np.zeros((n_clusters, 8 * ceil_div(self._n_columns, 8)))
+        self._anchors = aligned_zeros((n_clusters, 8 * ceil_div(self._n_columns, 8)))
         self._anchors[:, : self._n_columns] = centers
         self._offsets = np.zeros_like(self._anchors)
         self._totals = np.zeros((n_clusters, 3))
@@ -47,7 +48,7 @@ class ClusterSums:
         steps = n_moved * (40 + self._n_columns * (1 if points.in_place else 4))
         # Each chunk has sums of its own, which must stay small beside the rows that it adds.
         n_chunks = max(1, min(n_moved // (16 * n_clusters), steps // 50_000, max(16, steps // 10**7)))
-        offsets, flows = np.zeros((n_chunks, *self._offsets.shape)), np.zeros((n_chunks, 2, n_clusters, 3))
+        offsets, flows = aligned_zeros((n_chunks, *self._offsets.shape)), np.zeros((n_chunks, 2, n_clusters, 3))
         task = Tally(points.rows, points.weights, self._anchors, self.labels, self._counted, moved, offsets, flows)
         points.workers.run(task, n_chunks, steps)
         offsets, flows = (part.sum(axis=0) if n_chunks > 1 else part[0] for part in (offsets, flows))

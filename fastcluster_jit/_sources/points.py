@@ -12,7 +12,7 @@ import numpy as np
 from .._kernels import convert
 from .._kernels.rows import TILE, Rows, Scan
 from .._kernels.runtime.threads import Workers
-from .arrays import FLOAT32, FLOAT64, require_finite, common_dtype
+from .arrays import FLOAT32, FLOAT64, common_dtype, require_finite
 
 COPY_LIMIT = 2**30  # No working copy is larger than this many bytes.
 SMALL = 2**22  # An array of up to this many bytes is not worth saving.
@@ -24,6 +24,7 @@ _STEPS_PER_CHUNK = 100_000
 
 # Rows whose largest entries lie in this range have squared differences that neither overflow nor vanish.
 _SAFE_RANGE = {FLOAT32: (2.0**-30, 2.0**50), FLOAT64: (2.0**-250, 2.0**250)}
+_SMALL_BITS = {dtype: int(np.array(ends[0], dtype).view(f"i{dtype.itemsize}")) for dtype, ends in _SAFE_RANGE.items()}
 
 
 def ceil_div(numerator: int, denominator: int) -> int:
@@ -118,14 +119,16 @@ class Points:
         self.workers.run(task, ceil_div(self.size, chunk_size), self.size * steps_per_row, wave)
 
     def _scan(self, copy: bool) -> Scan:
-        steps_per_row = 8 + self.n_columns * (0.5 if self.in_place else 4)
+        steps_per_row = 1 + self.n_columns * (0.5 if self.in_place else 4)
         chunk_size = self.chunk_size(steps_per_row)
         scan = Scan(
             self.rows,
-            chunk_size // TILE,
+            chunk_size,
+            _SMALL_BITS[self.dtype],
+            copy or self.unit or len(self.index) > 0,
             np.empty((self.size if copy else 0, self.n_columns), self.dtype),
             np.empty((ceil_div(self.size, chunk_size), 2), np.int64),
-            np.empty(self.n_tiles, np.int64),
+            np.zeros(self.n_tiles, np.int64),
         )
         self.run(scan, chunk_size, steps_per_row)
         return scan
@@ -164,9 +167,8 @@ class Points:
 
     def _magnitudes(self, scan: Scan) -> tuple[float, float]:
         """The least nonzero and the greatest of the rows' largest entries."""
-        integers = np.dtype(f"i{self.dtype.itemsize}")
-        bits = [min(scan.extremes[:, 0].min(), np.iinfo(integers).max >> 1), scan.extremes[:, 1].max()]
-        least, greatest = np.array(bits, integers).view(self.dtype).tolist()
+        bits = [scan.extremes[:, 0].min(), scan.extremes[:, 1].max()]
+        least, greatest = np.array(bits, f"i{self.dtype.itemsize}").view(self.dtype).tolist()
         return least, greatest
 
     def overflows(self) -> bool:
@@ -174,7 +176,7 @@ class Points:
 
     def _refuse_non_finite(self, scan: Scan) -> None:
         infinity = np.array(np.inf, self.dtype).view(f"i{self.dtype.itemsize}")
-        chunk_size = scan.tiles_per_chunk * TILE
+        chunk_size = scan.chunk_size
         start = chunk_size * int(np.argmax(scan.extremes[:, 1] >= infinity))
         require_finite(self.source[start : start + chunk_size], "X", start)
 

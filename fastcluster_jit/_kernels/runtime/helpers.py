@@ -1,54 +1,26 @@
-"""Helpers and records: functions and methods that only kernels call.
-
-Numba's own `@overload` optimises a helper and generates its machine code, and then does both again
-in every caller up the chain. Here that happens once, for the whole kernel, which saves a third of
-the time of a first fit.
-"""
+"""Helpers and records: functions and methods that only kernels call."""
 
 from __future__ import annotations
 
-import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numba
 from numba import types
-from numba.core import boxing, compiler
-from numba.core.codegen import JITCodeLibrary
-from numba.core.registry import cpu_target
-from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, Signature, infer_getattr, infer_global
+from numba.core import boxing
+from numba.core.typing.templates import (
+    AbstractTemplate,
+    AttributeTemplate,
+    Signature,
+    infer_getattr,
+    infer_global,
+)
 from numba.extending import lower_builtin, models, register_model, typeof_impl, unbox
+
+from .policy import compile_helper
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = TypeVar("Record", bound=type)
-
-
-class _LinkOnlyLibrary(JITCodeLibrary):
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-@functools.cache
-def compile_helper(function: Callable[..., Any], arguments: tuple[types.Type, ...]) -> Any:
-    """The one compile policy.
-
-    Kernels own no arrays, so they have no reference counts, which threads would contend for. There
-    is no fastmath: sums keep their written order, and NaN stays visible.
-    """
-    flags = compiler.Flags()
-    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
-    flags.nrt, flags.fastmath, flags.error_model = False, False, "numpy"
-    flags.boundscheck = bool(numba.config.BOUNDSCHECK)
-    typing, target = cpu_target.typing_context, cpu_target.target_context
-    library = _LinkOnlyLibrary(target.codegen(), function.__qualname__)
-    return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
 
 
 def _template(function: Callable[..., Any]) -> type:

@@ -18,7 +18,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .entry import cached
-from .helpers import compile_helper
+from .policy import compile_helper
 from .scratch import SCRATCH, emit_release
 
 NEXT, STOP, FAILED, WORKER = range(4)

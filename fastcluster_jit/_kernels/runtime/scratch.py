@@ -46,6 +46,19 @@ def empty(typing_context: Any, scratch: Any, shape: Any, dtype: Any) -> Any:
     return array_type(scratch, shape, dtype), generate
 
 
+@intrinsic
+def flat(typing_context: Any, matrix: Any) -> Any:
+    """A 1-D view. Numba's `reshape` needs reference counts."""
+    flat_type = matrix.copy(ndim=1)
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        source, view = context.make_array(matrix)(context, builder, args[0]), context.make_array(flat_type)(context, builder)
+        populate_array(view, source.data, [source.nitems], [source.itemsize], source.itemsize, None)
+        return view._getvalue()
+
+    return flat_type(matrix), generate
+
+
 def emit_release(builder: ir.IRBuilder, head: ir.Value) -> None:
     """Emit the loop that frees every allocation on the list."""
     test, free, done = (builder.append_basic_block() for _ in range(3))
