@@ -36,6 +36,9 @@ class BoxedLayout:
         n_nodes = ceil_div(points.n_tiles, FAN)
         self.tile_boxes = np.empty((n_nodes, 2, points.n_columns, FAN), points.dtype)
         points.run(BuildTiles(uncopied, self.tiles, self.tile_boxes), _CHUNK, 10 + 2 * points.n_columns)
+        copy = self.tiles.packed if len(self.tiles.packed) else self.tiles.packed_bytes
+        if len(copy) and (len(points.index) or not points.in_place):
+            self.points = points.packed_in(copy)
 
         corners = np.stack([self.tile_boxes[:, LOW].min(axis=2), self.tile_boxes[:, HIGH].max(axis=2)], axis=1)
         nodes = np.minimum(np.arange(FAN * ceil_div(n_nodes, FAN)), n_nodes - 1).reshape(-1, FAN)

@@ -65,8 +65,7 @@ class Problem:
 
     def clustering(self, lloyd: Lloyd) -> Clustering:
         points, centers = lloyd.points, self._to_user(lloyd.centers)
-        labels = np.empty(len(self.X), np.int32)
-        labels[points.index if len(points.index) else slice(None)] = lloyd.labels
+        labels = lloyd.source_labels()
         sizes = lloyd.sums.counts.astype(np.int64) if self.weights is None else lloyd.sums.weights.copy()
         for rows in np.array_split(self._left_out, 1 + len(self._left_out) * points.n_columns // 2**20):
             if len(rows):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.norms import Squared
+from .._kernels.sorting import SEGMENT, Unsort
 from .._models.centers import CenterRule
 from .._models.sums import ClusterSums
 from .layouts import Layout
@@ -44,17 +45,18 @@ class Lloyd:
         occupied = sums.counts > 0
         clusters = np.flatnonzero(sums.changed & occupied)
         sums.changed[:] = False
-        centers, movements = self._rule(sums, self.centers, clusters) if len(clusters) else (self.centers.copy(), None)
+        centers = self.centers.copy()
+        movement = self._rule(sums, centers, clusters).sum() if len(clusters) else 0.0
         reseeded = not occupied.all() and self._reseed(centers, np.flatnonzero(~occupied))
-        if movements is None and not reseeded or np.array_equal(centers, self.centers):
+        if np.array_equal(centers, self.centers):
             self.converged = True
             return
         moved_share = self._adopt(centers) / self.points.total_weight
-        if reseeded or movements is None or not sums.counts[occupied].all():
+        if reseeded or not sums.counts[occupied].all():
             return
         # Clusters of identical rows, such as lone outliers, never move and would thin out the mean.
         n_spread = max(1, np.count_nonzero(sums.scatters))
-        small_step = movements.sum() <= self.tol * n_spread and moved_share <= math.sqrt(self.tol)
+        small_step = movement <= self.tol * n_spread and moved_share <= math.sqrt(self.tol)
         self.converged = bool(self.tol > 0 and small_step) or (last and not sums.changed.any())
         if self._seen is not None and moved_share:
             state = zlib.crc32(self.labels.data), sums.counts.tobytes()
@@ -71,8 +73,17 @@ class Lloyd:
         if len(positions):
             empty = empty[: len(positions)]
             centers[empty] = self.points.gather(positions)
-            self.sums.move_centers(empty, centers[empty])
+            self.sums.move_centers(empty, centers)
         return len(positions) > 0
+
+    def source_labels(self) -> np.ndarray:
+        """A new array with a label for each source row. Those of rows outside the layout are unset."""
+        points = self.points
+        if not len(points.index):
+            return self.labels.copy()
+        labels = np.empty(len(points.source), np.int32)
+        points.run(Unsort(self.labels, points.index, labels), SEGMENT, 3)
+        return labels
 
     def row_costs(self) -> np.ndarray:
         return own_costs(self.points, self.layout.norm, self.centers, self.labels)

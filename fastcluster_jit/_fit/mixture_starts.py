@@ -58,9 +58,7 @@ def _from_partition(
     centers = method.seed(layout, n_components, rng) if given_means is None else (given_means - shifts) * scales
     lloyd = Lloyd(layout, means, centers, tol=1e-4)
     Loop(lambda: lloyd, 1, method.lloyd_steps if given_means is None else 0).finish()
-    by_source_row = np.empty(len(points.source), np.int32)
-    by_source_row[layout.points.source_rows(np.arange(points.size))] = lloyd.labels
-    labels = by_source_row[points.index] if len(points.index) else by_source_row
+    labels = lloyd.source_labels()[points.index if len(points.index) else slice(None)]
 
     shape = n_components, points.n_columns
     unit_factors = np.zeros(problem.kind.shape(*shape))

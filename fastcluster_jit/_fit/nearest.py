@@ -7,11 +7,11 @@ import numpy as np
 from .._kernels.assign import Assign, OwnCosts, Transform
 from .._kernels.bounds import Screen
 from .._kernels.norms import Norm
-from .._kernels.panels import RoundedPanels
 from .._kernels.rows import TILE
 from .._sources.arrays import FLOAT32, FLOAT64
-from .._sources.points import Points
-from .bounded import CenterPanels, can_screen, new_bounds, round_rows, search
+from .._sources.points import Points, in_place
+from .groups import CenterGroups
+from .screening import Rounder
 
 # A squared distance below this may have lost digits to underflow.
 SMALLEST_COST = {FLOAT32: 1e-30, FLOAT64: 1e-290}
@@ -41,9 +41,8 @@ def nearest(
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     """Labels, costs or their roots, and whether NaN, overflow or underflow puts them in doubt."""
     large = points.size >= _SCREEN_FROM_ROWS and centers.size >= _SCREEN_FROM_PRODUCTS
-    if large and can_screen(points, norm, len(centers)):
-        with np.errstate(all="ignore"):
-            screened = _nearest_by_screen(points, norm, centers, with_costs)
+    if large and Rounder.suits(points, norm, len(centers)):
+        screened = _nearest_by_screen(points, norm, centers, with_costs)
         if screened is not None:
             return screened[0], np.sqrt(screened[1]) if rooted else screened[1], False
     steps_per_row = 4 + centers.shape[1] / 2 + (centers.size + 2 * len(centers)) / 32
@@ -58,20 +57,21 @@ def _nearest_by_screen(
     points: Points, norm: Norm, centers: np.ndarray, with_costs: bool
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Works slab by slab, so that rows are still in cache for each kernel. None if a value is out of range."""
-    panels = CenterPanels(points, norm, centers, 256, nearby=False)
-    origin = np.sort(centers[:: max(1, len(centers) // 31)], axis=0)[min(len(centers), 31) // 2]
-    exact, rounded = panels.exact(centers), panels.rounded(centers, origin)
-    floor, ceiling = np.sqrt(SMALLEST_COST[points.dtype]), np.sqrt(np.finfo(points.dtype).max) / 4
-    if not rounded[2].max() < ceiling * 1e-8:
+    groups, rounder = CenterGroups(norm, centers, 256, nearby=False), Rounder(points, len(centers))
+    center_words = rounder.words(Points(centers, points.workers))
+    if center_words is None:
         return None
+    exact, rounded = groups.exact(points, centers), groups.rounded(center_words, center_words, rounder.digits)
+    floor = np.sqrt(SMALLEST_COST[points.dtype])
     labels, costs = np.empty(points.size, np.int32), np.empty(points.size if with_costs else 0, points.dtype)
     slab_size = max(_SLAB_BYTES * points.size // points.n_bytes, 4096)
     for start in range(0, points.size, slab_size):
-        slab = points.take(np.arange(start, min(start + slab_size, points.size)))
-        bounds, codes = new_bounds(slab, panels.n_groups, len(centers)), round_rows(slab, origin)
-        if not codes.terms.max() < ceiling:
+        slab = points.slab(start, start + slab_size)
+        bounds, words = groups.new_bounds(slab), rounder.words(slab)
+        if words is None:
             return None
-        search(slab, panels, exact, Screen(RoundedPanels(codes, *rounded), True), bounds, None)
+        screen = Screen(rounded._replace(rows=in_place(words)), True)
+        groups.search(slab, exact._replace(rows=slab.rows), screen, bounds, None)
         slab_labels, upper = bounds.labels.reshape(-1)[: slab.size], bounds.upper.reshape(-1)[: slab.size]
         tiny = np.flatnonzero(upper < floor)
         if len(tiny) and not np.array_equal(slab.gather(tiny), centers[slab_labels[tiny]]):

@@ -12,7 +12,7 @@ from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import sum_lanes
 from .simd.lanes import bits, lowest_bit, minimum
-from .simd.memory import load, registers, row_numbers, store
+from .simd.memory import advance, load, registers, row_numbers, store
 from .tile import count_up, nearest, pack, pair_costs, strips, unpack
 
 
@@ -53,7 +53,8 @@ class Assign(NamedTuple):
             count = min(TILE, rows.size - start)
             pack(matrix, positions[: (count + 15) & -16], 0, panel, 0)
             for lane in range(0, count, blank.width):
-                cost, label = nearest(self.norm, blank, panel, lane, centers, everyone)
+                ahead = rows.ahead(start + TILE + lane, TILE // blank.width * ((len(centers) + 3) >> 2))
+                cost, label = nearest(self.norm, blank, panel, lane, centers, everyone, ahead)
                 store(self.labels, start + lane, label, count - lane)
                 store(self.costs, start + lane, to_distance(self.norm, cost) if self.rooted else cost, count - lane)
                 extreme = bits((cost < self.smallest_cost) | (cost == np.inf))
@@ -86,10 +87,12 @@ class Transform(NamedTuple):
             rows.span(start, positions, matrix)
             pack(matrix, positions, 0, panel, 0)
             table = self.by_tile[start // TILE] if len(self.by_tile) else spare
+            ahead = rows.ahead(start + TILE, TILE // blank.width * ((len(centers) + 3) >> 2))
             for lane in range(0, TILE, blank.width):
                 for first in range(0, len(centers), 4):
                     which = minimum(first + row_numbers(blank), len(centers) - 1)
-                    cost = pair_costs(self.norm, blank, panel, lane, centers, which)
+                    cost = pair_costs(self.norm, blank, panel, lane, centers, which, ahead)
+                    ahead = advance(ahead, len(panel))
                     store(table, (which, lane), to_distance(self.norm, cost) if self.rooted else cost)
             unpack(table, len(centers), self.by_row, start)
 

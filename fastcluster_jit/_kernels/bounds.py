@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .norms import Norm, to_distance
-from .panels import PANEL, ExactPanels, panel_tile
-from .rows import TILE
+from .panels import BATCH, PANEL, ExactPanels, panel_tile
+from .rows import TILE, prefetch_row
 from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
-from .simd.across import least_two, transpose
-from .simd.lanes import bits, lowest_bit, maximum, minimum, multiply_add, where
-from .simd.memory import full_like, lane_numbers, load, row_numbers, store, zeros
+from .simd.across import keep_least_two, least_two, transpose
+from .simd.lanes import bits, count_bits, lowest_bit, maximum, minimum, multiply_add, where
+from .simd.memory import advance, full_like, lane_numbers, load, row_numbers, store, zeros
+from .tile import pack, strips
 
 _LEAST, _NEXT, _ROOT = range(3)
 _PLACE, _ROW, _SLOT = range(3)
@@ -43,7 +44,7 @@ class Bounds(NamedTuple):
 @helper
 def _append(places: np.ndarray, count: int, first: int, mask: int) -> int:
     while mask:
-        places[_PLACE, count] = first + lowest_bit(mask)
+        places[count] = first + lowest_bit(mask)
         mask &= mask - 1
         count += 1
     return count
@@ -61,56 +62,51 @@ def _search_group(
     found: np.ndarray,
 ) -> None:
     """For each listed row, find the group's least cost, its slot, and the least two distances."""
-    steps, every_row = row_numbers(panel_tile(table)), row_numbers(zeros(table, PANEL, 1))
+    steps, every_row = row_numbers(panel_tile(table)), row_numbers(zeros(table, BATCH, 1))
     first_panel = group * groups.panels_per_group
     for panel in range(first_panel, min(first_panel + groups.panels_per_group, len(groups.names) // PANEL)):
-        for at in range(0, count, PANEL):
-            for part in range(0, min(PANEL, count - at), steps.height):
-                which = load(listed, (_ROW, minimum(at + part + steps, count - 1)))
-                store(table, (part + steps, 0), panels.panel_costs(panel, matrix, which))
+        for at in range(0, count, BATCH):
+            for part in range(0, min(BATCH, count - at), steps.height):
+                which = load(listed, (_ROW, at + part + steps))
+                store(table, (part + steps, 0), panels.listed_costs(panel, matrix, which))
             least, lane, runner_up = least_two(transpose(load(table, (every_row, 0), PANEL)))
             slot = lane + panel * PANEL
             if panel > first_panel:
-                earlier = load(found, (_LEAST, at), PANEL)
-                runner_up = minimum(maximum(earlier, least), minimum(runner_up, load(found, (_NEXT, at), PANEL)))
-                slot = where(least < earlier, slot, load(listed, (_SLOT, at), PANEL))
+                earlier = load(found, (_LEAST, at), BATCH)
+                runner_up = minimum(maximum(earlier, least), minimum(runner_up, load(found, (_NEXT, at), BATCH)))
+                slot = where(least < earlier, slot, load(listed, (_SLOT, at), BATCH))
                 least = minimum(least, earlier)
             store(found, (_LEAST, at), least)
             store(found, (_NEXT, at), runner_up)
             store(listed, (_SLOT, at), slot)
-    for at in range(0, count, PANEL):
-        store(found, (_ROOT, at), to_distance(groups.norm, maximum(load(found, (_LEAST, at), PANEL), 0)))
-        store(found, (_NEXT, at), to_distance(groups.norm, maximum(load(found, (_NEXT, at), PANEL), 0)))
+    for at in range(0, count, BATCH):
+        store(found, (_ROOT, at), to_distance(groups.norm, maximum(load(found, (_LEAST, at), BATCH), 0)))
+        store(found, (_NEXT, at), to_distance(groups.norm, maximum(load(found, (_NEXT, at), BATCH), 0)))
 
 
 @helper
-def _settle(groups: Groups, panels: Any, bounds: Bounds, chunk: int, scratch: Scratch) -> int:
-    """Search every group that might hold a row's nearest centre. Returns the pairs of a row and a group."""
+def _search_listed(
+    groups: Groups, panels: Any, bounds: Bounds, chunk: int, unsettled: np.ndarray, scratch: Scratch
+) -> int:
+    """Search only the groups that might hold a row's nearest centre. Returns the pairs of a row and a group."""
     labels, upper, lower = bounds.labels[chunk], bounds.upper[chunk], bounds.lower[chunk]
     size, dtype = len(labels), upper.dtype
-    unsettled = empty(scratch, size // TILE, np.int64)
-    listed = empty(scratch, (3, size), np.int32)
-    n_unsettled = 0
-    for first in range(0, size, TILE):
-        least = load(lower, (0, first), TILE)
-        for group in range(1, len(lower)):
-            least = minimum(least, load(lower, (group, first), TILE))
-        unsettled[first // TILE] = bits(least <= load(upper, first, TILE))
-        n_unsettled = _append(listed, n_unsettled, first, unsettled[first // TILE])
-    if not n_unsettled:
-        return 0
-
-    positions, matrix = panels.open(n_unsettled, scratch)
-    for at in range(n_unsettled):
-        positions[at] = chunk * size + listed[_PLACE, at]
-    panels.locate(positions, n_unsettled, matrix)
-    own_group, row_at = empty(scratch, size, np.int32), empty(scratch, size, np.int32)
+    places, own_group, row_at = empty(scratch, size, np.int32), empty(scratch, size, np.int32), empty(scratch, size, np.int32)
     best, next_best = empty(scratch, size, dtype), empty(scratch, size, dtype)
+    n_unsettled = 0
+    for tile in range(len(unsettled)):
+        n_unsettled = _append(places, n_unsettled, tile * TILE, unsettled[tile])
+    positions, matrix = panels.rows.open(n_unsettled, scratch)
     for at in range(n_unsettled):
-        place = listed[_PLACE, at]
-        own_group[place], row_at[place], best[place] = groups.group_of[labels[place]], positions[at], np.inf
+        positions[at] = chunk * size + places[at]
+    panels.rows.locate(positions, n_unsettled, matrix)
+    for at in range(n_unsettled):
+        prefetch_row(matrix, positions[at])
+        own_group[places[at]] = groups.group_of[labels[places[at]]]
+        row_at[places[at]], best[places[at]] = positions[at], np.inf
 
-    table, found = empty(scratch, (PANEL, PANEL), dtype), empty(scratch, (3, size), dtype)
+    listed, found = empty(scratch, (3, size + BATCH), np.int32), empty(scratch, (3, size + BATCH), dtype)
+    table = empty(scratch, (BATCH, PANEL), dtype)
     shrink, grow = dtype.type(1 - groups.margin), dtype.type(1 + groups.margin)
     n_pairs = 0
     # A row's own group comes first, because that tightens the upper bound for the others.
@@ -118,35 +114,86 @@ def _settle(groups: Groups, panels: Any, bounds: Bounds, chunk: int, scratch: Sc
         others = visit >= len(lower)
         group = visit - len(lower) * others
         count = 0
-        for first in range(0, size, TILE):
+        for tile in range(len(unsettled)):
+            first = tile * TILE
             mask = bits(load(own_group, first, TILE) == group)
             if others:
                 mask = ~mask & bits(load(lower, (group, first), TILE) <= load(upper, first, TILE))
-            count = _append(listed, count, first, mask & unsettled[first // TILE])
+            count = _append(listed[_PLACE], count, first, mask & unsettled[tile])
         for at in range(count):
             listed[_ROW, at] = row_at[listed[_PLACE, at]]
+        store(listed, (_ROW, count), zeros(listed, 1, BATCH) + positions[0])
         _search_group(groups, panels, group, matrix, listed, count, table, found)
         n_pairs += count
         for at in range(count):
-            place = listed[_PLACE, at]
-            cost, distance = found[_LEAST, at], found[_ROOT, at]
-            error = panels.error(listed[_ROW, at], group)
+            place, cost, distance = listed[_PLACE, at], found[_LEAST, at], found[_ROOT, at]
+            error = panels.listed_error(matrix, listed[_ROW, at], group)
             lower[group, place] = distance * shrink - error
             if cost <= best[place]:
                 label = groups.names[listed[_SLOT, at]]
                 if cost < best[place] or label < labels[place]:
-                    best[place], labels[place] = cost, label
-                    upper[place] = (distance + error) * grow
+                    best[place], labels[place], upper[place] = cost, label, (distance + error) * grow
                     next_best[place] = found[_NEXT, at] * shrink - error
-
-    count = 0
-    for first in range(0, size, TILE):
-        count = _append(listed, count, first, unsettled[first // TILE])
-    for at in range(count):
-        place = listed[_PLACE, at]
-        if best[place] < np.inf:
-            lower[groups.group_of[labels[place]], place] = next_best[place]
+    for at in range(n_unsettled):
+        lower[groups.group_of[labels[places[at]]], places[at]] = next_best[places[at]]
     return n_pairs
+
+
+@helper
+def _search_all(groups: Groups, panels: Any, bounds: Bounds, chunk: int, scratch: Scratch) -> None:
+    """Compare every row with every centre, which leaves every bound tight."""
+    labels, upper, lower = bounds.labels[chunk], bounds.upper[chunk], bounds.lower[chunk]
+    rows, start = panels.rows, chunk * len(labels)
+    positions, matrix = rows.open(TILE, scratch)
+    packed = empty(scratch, (matrix.shape[1], TILE), matrix.dtype)
+    blank = strips(upper, 4)
+    far, nobody = full_like(strips(upper, 1), np.inf), full_like(strips(upper, 1), 0, np.int32)
+    n_clusters, group_size = len(groups.group_of), groups.panels_per_group * PANEL
+    for first in range(0, min(len(labels), rows.size - start), TILE):
+        rows.span(start + first, positions, matrix)
+        pack(matrix, positions, 0, packed, 0)
+        ahead = rows.ahead(start + first + TILE, TILE // blank.width * ((n_clusters + 3) >> 2))
+        for lane in range(0, TILE, blank.width):
+            best = next_best = best_upper = best_error = far
+            label = own_group = nobody
+            for group in range(len(lower)):
+                least, name, runner_up = far, nobody, far
+                for slot in range(group * group_size, min((group + 1) * group_size, n_clusters), 4):
+                    costs = panels.packed_costs(slot // PANEL, slot % PANEL + row_numbers(blank), packed, lane, blank, ahead)
+                    ahead = advance(ahead, len(packed))
+                    names = load(groups.names, slot + row_numbers(blank))
+                    least, name, runner_up = keep_least_two(costs, names, least, name, runner_up)
+                distance, error = to_distance(groups.norm, maximum(least, 0)), panels.packed_errors(packed, lane, group, far)
+                store(lower, (group, first + lane), distance * (1 - groups.margin) - error)
+                closer = (least < best) | ((least == best) & (name < label))
+                best, label, own_group = where(closer, least, best), where(closer, name, label), where(closer, group, own_group)
+                best_upper, next_best = where(closer, distance + error, best_upper), where(closer, runner_up, next_best)
+                best_error = where(closer, error, best_error)
+            next_best = to_distance(groups.norm, maximum(next_best, 0)) * (1 - groups.margin) - best_error
+            for group in range(len(lower)):
+                at = group, first + lane
+                store(lower, at, where(own_group == group, next_best, load(lower, at, far)))
+            count = rows.size - start - first - lane
+            store(labels, first + lane, label, count)
+            store(upper, first + lane, best_upper * (1 + groups.margin), count)
+
+
+@helper
+def _settle(groups: Groups, panels: Any, bounds: Bounds, chunk: int, scratch: Scratch) -> int:
+    """Give each row the centre that `panels` find nearest. Returns the pairs of a row and a group searched."""
+    upper, lower = bounds.upper[chunk], bounds.lower[chunk]
+    unsettled = empty(scratch, len(upper) // TILE, np.int64)
+    n_open, n_pairs = 0, len(lower) * min(len(upper), panels.rows.size - chunk * len(upper))
+    for tile in range(len(unsettled)):
+        reach, any_open = load(upper, tile * TILE, TILE), 0
+        for group in range(len(lower)):
+            mask = bits(load(lower, (group, tile * TILE), TILE) <= reach)
+            any_open, n_open = any_open | mask, n_open + count_bits(mask)
+        unsettled[tile] = any_open
+    if n_open > panels.dense_share * n_pairs:
+        _search_all(groups, panels, bounds, chunk, scratch)
+        return n_pairs
+    return _search_listed(groups, panels, bounds, chunk, unsettled, scratch) if n_open else 0
 
 
 @record

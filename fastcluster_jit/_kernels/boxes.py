@@ -101,7 +101,7 @@ def _shortlist(
         low, high = load(boxes, (LOW, column, 0), FAN), load(boxes, (HIGH, column, 0), FAN)
         store(rivals, (column, 0), (low + high) * 0.5)
         diagonal = add_term(norm, diagonal, high, low)
-    store(kept, (0, 0), nearest(norm, zeros(boxes, 4, FAN), rivals, 0, centers, candidates)[1])
+    store(kept, (0, 0), nearest(norm, zeros(boxes, 4, FAN), rivals, 0, centers, candidates, ())[1])
     for column in range(n_columns):
         for box in range(FAN):
             rivals[column, box] = centers[kept[0, box], column]
@@ -164,7 +164,7 @@ class AssignByBoxes(NamedTuple):
                     for lane in range(0, TILE, blank.width):
                         label = full_like(strips(centers, 1), owner, np.int32)
                         if owner < 0:
-                            label = nearest(norm, blank, panel, lane, centers, candidates[:count])[1]
+                            label = nearest(norm, blank, panel, lane, centers, candidates[:count], ())[1]
                         moved |= bits(label != load(self.labels, tile * TILE + lane, label)) << lane
                         store(self.labels, tile * TILE + lane, label)
                     self.owners[tile] = owner

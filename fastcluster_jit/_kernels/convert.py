@@ -27,8 +27,10 @@ FORMATS = ("f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2")
 _SWAPPED = 16
 
 # The words of a layout.
-CONVERTER, ADDRESS, ROW_STRIDE, COLUMN_STRIDE, N_COLUMNS, FORMAT, AFFINE, UNIT = range(8)
-_LAYOUT_WORDS = 8
+CONVERTER, ADDRESS, TILE_STRIDE, ROW_STRIDE, COLUMN_STRIDE, N_COLUMNS, FORMAT, AFFINE, UNIT = range(9)
+_LAYOUT_WORDS = 9
+
+TILE = 64  # Rows per tile on every CPU, so that one 64-bit word has a bit for each.
 
 
 def _half_to_double(half: Block) -> Block:
@@ -67,9 +69,10 @@ def _element(typing_context: Any, address: Any, form: Any) -> Any:
 
 @helper
 def _copy_rows(layout: np.ndarray, form: int, positions: np.ndarray, out: np.ndarray) -> None:
-    address, row_stride, column_stride = layout[ADDRESS], layout[ROW_STRIDE], layout[COLUMN_STRIDE]
+    address, tile_stride = layout[ADDRESS], layout[TILE_STRIDE]
+    row_stride, column_stride = layout[ROW_STRIDE], layout[COLUMN_STRIDE]
     for row in range(out.shape[0]):
-        start = address + positions[row] * row_stride
+        start = address + positions[row] // TILE * tile_stride + positions[row] % TILE * row_stride
         for column in range(out.shape[1]):
             out[row, column] = _element(start + column * column_stride, form)
 
@@ -130,11 +133,12 @@ def converter(dtype: np.dtype) -> Any:
 def describe(array: np.ndarray, dtype: np.dtype, affine: np.ndarray | None, unit: bool) -> np.ndarray:
     """The layout that reads `array` as `dtype`. It points into `array` and `affine` without owning them.
 
-    Rows are scaled to unit length if `unit`. Each row of `affine` is a column's shift and scale.
+    `array` is (n, d), or packed as (n_tiles, d, TILE). Rows are scaled to unit length if `unit`. Each row of `affine` is a column's shift and scale.
     """
     form = FORMATS.index(array.dtype.str[1:].replace("b", "u")) + (0 if array.dtype.isnative else _SWAPPED)
     affine_address = 0 if affine is None else affine.ctypes.data
-    words = [converter(dtype).address, array.ctypes.data, *array.strides, array.shape[1], form, affine_address, unit]
+    tile_stride, column_stride, row_stride = array.strides if array.ndim == 3 else (TILE * array.strides[0], *array.strides[::-1])
+    words = [converter(dtype).address, array.ctypes.data, tile_stride, row_stride, column_stride, array.shape[1], form, affine_address, unit]
     return np.array(words, np.int64)
 
 

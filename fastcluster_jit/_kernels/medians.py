@@ -11,7 +11,7 @@ from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import max_lanes, min_lanes, sum_lanes
 from .simd.lanes import bits, count_bits, lowest_bit, maximum, minimum, where
-from .simd.memory import full_like, lane_numbers, load, prefetch, store, zeros
+from .simd.memory import full_like, lane_numbers, load, store, zeros
 from .tile import pack, strips
 
 
@@ -121,8 +121,6 @@ class Medians(NamedTuple):
             strip = load(members, start, TILE, size - start)
             store(positions, 0, where(lane_numbers(strip) < size - start, strip, members[0]))
             self.rows.locate(positions, TILE, matrix)
-            for at in range(TILE):
-                prefetch(matrix, (positions[at], first_column))
             pack(matrix, positions, first_column, panel, start)
 
         weights = empty(scratch, padded if len(self.weights) else 0, np.float64)

@@ -6,14 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .convert import convert
-from .runtime.helpers import record
+from .convert import TILE, convert
+from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty, flat
 from .simd.across import max_lanes
 from .simd.lanes import bits, magnitude_bits, maximum, minimum
-from .simd.memory import lane_numbers, load, registers, store, zeros
+from .simd.memory import Ahead, address_of, lane_numbers, load, prefetch, registers, store, zeros
 
-TILE = 64  # Rows per tile on every CPU, so that one 64-bit word has a bit for each.
+
+@helper
+def prefetch_row(matrix: np.ndarray, row: int) -> None:
+    start = address_of(matrix) + row * matrix.strides[0]
+    for address in range(start, start + matrix.strides[0] + 63, 64):
+        prefetch(address)
 
 
 @record
@@ -48,6 +53,12 @@ class Rows(NamedTuple):
         for at in range(0, len(positions), TILE):
             store(positions, at, minimum(steps + at, self.size - 1 - start) + start)
         self.locate(positions, len(positions), matrix)
+
+    def ahead(self, start: int, n_loops: int) -> Ahead:
+        """For prefetching the tile at `start` during `n_loops` loops over the columns."""
+        in_order = len(self.values) and not len(self.index)
+        step = (TILE * self.values.itemsize + n_loops - 1) // n_loops if in_order else 0
+        return address_of(self.values) + start * self.values.strides[0], step
 
 
 @record

@@ -53,7 +53,7 @@ class BoxedCandidates(NamedTuple):
         return bits(cost < peaks)
 
     def tile_costs(self, reader: Any, panel: int, candidate: int) -> Block:
-        return pair_costs(self.norm, zeros(self.points, 1, TILE), reader[2][panel], 0, self.points, candidate)
+        return pair_costs(self.norm, zeros(self.points, 1, TILE), reader[2][panel], 0, self.points, candidate, ())
 
 
 @record

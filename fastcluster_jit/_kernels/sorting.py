@@ -90,3 +90,16 @@ class SortRows(NamedTuple):
             if not len(rows.values):
                 row = rows.index[start + row] if len(rows.index) else start + row
             self.index[start + at] = row
+
+
+@record
+class Unsort(NamedTuple):
+    """Puts each position's label at its source row."""
+
+    labels: np.ndarray
+    index: np.ndarray
+    by_source_row: np.ndarray
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        for position in range(chunk * SEGMENT, min((chunk + 1) * SEGMENT, len(self.index))):
+            self.by_source_row[self.index[position]] = self.labels[position]

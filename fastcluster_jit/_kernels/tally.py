@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .rows import TILE, Rows
+from .rows import TILE, Rows, prefetch_row
 from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import sum_lanes
 from .simd.lanes import cast, lowest_bit, multiply_add
-from .simd.memory import load, prefetch, registers, store
+from .simd.memory import load, registers, store
 
 COUNT, WEIGHT, SCATTER = range(3)
 JOINED, LEFT = range(2)
@@ -62,8 +62,8 @@ class Tally(NamedTuple):
                 tile += 1
             rows.locate(positions, count, matrix)
             for at in range(count):
-                prefetch(matrix, (positions[at], 0))
-            for at in range(count):
+                if len(rows.values):
+                    prefetch_row(matrix, positions[min(at + 6, count - 1)])
                 position, row = movers[at], positions[at]
                 weight = self.weights[position] if len(self.weights) else 1.0
                 old, new = self.counted[position], self.labels[position]

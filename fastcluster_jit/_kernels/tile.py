@@ -15,7 +15,7 @@ from .runtime.helpers import helper
 from .simd.across import keep_least, transpose
 from .simd.block import Block
 from .simd.lanes import minimum
-from .simd.memory import full_like, load, registers, row_numbers, store, zeros
+from .simd.memory import Ahead, advance, full_like, load, read_ahead, registers, row_numbers, store, zeros
 from .simd.target import REGISTER_BYTES, REGISTER_COUNT
 from .simd.tracing import TracedArray, traced
 
@@ -59,23 +59,25 @@ def unpack(panel: np.ndarray, n_columns: int, out: np.ndarray, first_row: int) -
 
 
 @helper
-def pair_costs(norm: Norm, total: Block, panel: np.ndarray, lane: int, points: np.ndarray, which: Block) -> Block:
+def pair_costs(norm: Norm, total: Block, panel: np.ndarray, lane: int, points: np.ndarray, which: Block, ahead: Ahead) -> Block:
     """Add to `total` the cost from each of the points `which` to each lane from `lane` on."""
     for column in range(len(panel)):
+        read_ahead(ahead, column)
         total = add_term(norm, total, load(panel, (column, lane), total), load(points, (which, column)))
     return total
 
 
 @helper
 def nearest(
-    norm: Norm, blank: Block, panel: np.ndarray, lane: int, centers: np.ndarray, candidates: np.ndarray
+    norm: Norm, blank: Block, panel: np.ndarray, lane: int, centers: np.ndarray, candidates: np.ndarray, ahead: Ahead
 ) -> tuple[Block, Block]:
     """Each lane's least cost and its centre, among ascending `candidates`. `blank` is the tile to use."""
     least = full_like(zeros(blank, 1, blank), math.inf)
     label = full_like(least, 0, np.int32)
     for first in range(0, len(candidates), blank.height):
         which = load(candidates, minimum(first + row_numbers(blank), len(candidates) - 1))
-        least, label = keep_least(pair_costs(norm, blank, panel, lane, centers, which), which, least, label)
+        least, label = keep_least(pair_costs(norm, blank, panel, lane, centers, which, ahead), which, least, label)
+        ahead = advance(ahead, len(panel))
     return least, label
 
 

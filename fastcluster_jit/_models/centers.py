@@ -1,52 +1,37 @@
 """Centre rules: where the centres of some clusters go, given their rows.
 
-A rule returns the new centres and each one's movement: its squared shift over its cluster's
+A rule moves them in place, and returns each one's movement: its squared shift over its cluster's
 variance, averaged over the columns. Judging a centre by its own cluster keeps outliers elsewhere
 from loosening the stopping rule.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
 
 from .._kernels.medians import ListMembers, Medians
+from .._kernels.recenter import MEAN, UNIT_MEAN
 from .._sources.points import NO_INDEX, SMALL
 from .sums import ClusterSums
 
-CenterRule = Callable[[ClusterSums, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+CenterRule = Callable[[ClusterSums, np.ndarray, np.ndarray], np.ndarray]
 
 
-def _follow_means(
-    sums: ClusterSums, centers: np.ndarray, clusters: np.ndarray, place: Callable[[np.ndarray], np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
-    centers = centers.copy()
-    centers[clusters] = place(clusters)
-    squared_shifts = sums.move_centers(clusters, centers[clusters])
+def _follow_means(target: int, sums: ClusterSums, centers: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    squared_shifts = sums.move_centers(clusters, centers, target)
     # A mean found from far away is only as exact as that distance allows.
     recounted = sums.recount_if_inexact()
     if len(recounted):
-        centers[recounted] = place(recounted)
-        sums.move_centers(recounted, centers[recounted])
+        sums.move_centers(recounted, centers, target)
     variances = sums.scatters[clusters] / (sums.weights[clusters] * centers.shape[1])
-    return centers, squared_shifts / np.maximum(variances, 1e-6 * squared_shifts + 1e-300)
+    return squared_shifts / np.maximum(variances, 1e-6 * squared_shifts + 1e-300)
 
 
-def means(sums: ClusterSums, centers: np.ndarray, clusters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return _follow_means(sums, centers, clusters, sums.means)
-
-
-def unit_means(sums: ClusterSums, centers: np.ndarray, clusters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    def directions(which: np.ndarray) -> np.ndarray:
-        vectors = sums.means(which)
-        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-        # Where the rows cancel, every direction costs the same.
-        cancelled = lengths < 1e-12
-        vectors[cancelled], lengths[cancelled] = centers[which[cancelled]], 1
-        return vectors / lengths[:, None]
-
-    return _follow_means(sums, centers, clusters, directions)
+means = functools.partial(_follow_means, MEAN)
+unit_means = functools.partial(_follow_means, UNIT_MEAN)
 
 
 def _members(sums: ClusterSums) -> tuple[np.ndarray, np.ndarray]:
@@ -63,7 +48,7 @@ def _members(sums: ClusterSums) -> tuple[np.ndarray, np.ndarray]:
     return members, ends
 
 
-def medians(sums: ClusterSums, centers: np.ndarray, clusters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def medians(sums: ClusterSums, centers: np.ndarray, clusters: np.ndarray) -> np.ndarray:
     points, n_columns = sums.points, centers.shape[1]
     members, ends = _members(sums)
     largest_first = clusters[np.argsort(-sums.counts[clusters], kind="stable")]
@@ -73,10 +58,10 @@ def medians(sums: ClusterSums, centers: np.ndarray, clusters: np.ndarray) -> tup
     widths = np.clip(np.maximum(2**19 // column_bytes & -16, 16), 1, np.maximum(budget // column_bytes, 1))
     owners, firsts = np.nonzero(np.arange(n_columns) % widths[:, None] == 0)
     parts = np.column_stack([largest_first[owners], firsts, np.minimum(firsts + widths[owners], n_columns)])
-    centers, rank_shifts = centers.copy(), np.zeros(centers.shape)
+    rank_shifts = np.zeros(centers.shape)
     task = Medians(points.rows, points.weights, members, ends, parts, centers, rank_shifts)
     steps = len(parts) * (column_bytes[0] * min(widths[0], n_columns) + 500)
     points.workers.run(task, len(parts), steps, most_threads=max(2, points.n_bytes // int(column_bytes[0])))
-    sums.move_centers(clusters, centers[clusters])
+    sums.move_centers(clusters, centers)
     # Ranks ignore outliers. In a normal sample, this is the squared shift over the variance.
-    return centers, 2 * np.pi * np.mean(rank_shifts[clusters] ** 2, axis=1)
+    return 2 * np.pi * np.mean(rank_shifts[clusters] ** 2, axis=1)

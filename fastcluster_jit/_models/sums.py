@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._kernels.recenter import CLUSTERS_PER_CHUNK, GIVEN, Recenter
 from .._kernels.rows import TILE
 from .._kernels.tally import COUNT, JOINED, LEFT, SCATTER, WEIGHT, Tally
 from .._sources.buffers import aligned_zeros
@@ -21,16 +22,13 @@ class ClusterSums:
         n_clusters, self._n_columns = centers.shape
         self._anchors = aligned_zeros((n_clusters, 8 * ceil_div(self._n_columns, 8)))
         self._anchors[:, : self._n_columns] = centers
-        self._offsets = np.zeros_like(self._anchors)
+        self._offsets = aligned_zeros(self._anchors.shape)
         self._totals = np.zeros((n_clusters, 3))
         self._peaks = np.zeros((n_clusters, 3))
         self._counted = np.full(points.size, -1, np.int32)
         self.counts, self.weights, self.scatters = (self._totals[:, field] for field in (COUNT, WEIGHT, SCATTER))
         self.changed = np.zeros(n_clusters, bool)  # Set when a cluster's rows change. Its user clears it.
         self.move_rows(np.full(points.n_tiles, -1, np.int64))
-
-    def means(self, clusters: np.ndarray) -> np.ndarray:
-        return (self._anchors[clusters] + self._offsets[clusters] / self.weights[clusters, None])[:, : self._n_columns]
 
     def move_rows(self, moved: np.ndarray) -> float:
         """Take in the new labels of the rows that have a bit in `moved`. Returns their weight."""
@@ -47,27 +45,29 @@ class ClusterSums:
             return 0.0
         steps = n_moved * (40 + self._n_columns * (1 if points.in_place else 4))
         # Each chunk has sums of its own, which must stay small beside the rows that it adds.
-        n_chunks = max(1, min(n_moved // (16 * n_clusters), steps // 50_000, max(16, steps // 10**7)))
-        offsets, flows = aligned_zeros((n_chunks, *self._offsets.shape)), np.zeros((n_chunks, 2, n_clusters, 3))
+        affordable = max(2, points.size // (32 * n_clusters))
+        n_chunks = max(1, min(n_moved // (8 * n_clusters), steps // 50_000, max(16, steps // 10**7), affordable))
+        offsets = self._offsets[None] if n_chunks == 1 else aligned_zeros((n_chunks, *self._offsets.shape))
+        flows = np.zeros((n_chunks, 2, n_clusters, 3))
         task = Tally(points.rows, points.weights, self._anchors, self.labels, self._counted, moved, offsets, flows)
         points.workers.run(task, n_chunks, steps)
-        offsets, flows = (part.sum(axis=0) if n_chunks > 1 else part[0] for part in (offsets, flows))
-        self._offsets += offsets
+        flows = flows[0] if n_chunks == 1 else flows.sum(axis=0)
+        if n_chunks > 1:
+            self._offsets += offsets.sum(axis=0)
         self._totals += flows[JOINED]
         np.maximum(self._peaks, self._totals, out=self._peaks)
         self._totals -= flows[LEFT]
         self.changed |= flows[JOINED, :, COUNT] + flows[LEFT, :, COUNT] > 0
         return float(flows[JOINED, :, WEIGHT].sum())
 
-    def move_centers(self, clusters: np.ndarray, centers: np.ndarray) -> np.ndarray:
-        """Take the sums of these clusters about new centres. Returns each centre's squared shift."""
-        shifts = np.zeros((len(clusters), self._anchors.shape[1]))
-        shifts[:, : self._n_columns] = centers - self._anchors[clusters, : self._n_columns]
-        offsets, weights = self._offsets[clusters], self.weights[clusters]
-        squared_shifts = np.einsum("ij,ij->i", shifts, shifts)
-        self.scatters[clusters] += weights * squared_shifts - 2 * np.einsum("ij,ij->i", shifts, offsets)
-        self._offsets[clusters] = offsets - weights[:, None] * shifts
-        self._anchors[clusters, : self._n_columns] = centers
+    def move_centers(self, clusters: np.ndarray, centers: np.ndarray, target: int = GIVEN) -> np.ndarray:
+        """Take the sums of these clusters about new centres. Returns each one's squared shift.
+
+        The centres are those in `centers`, or means that are written there, as `target` says.
+        """
+        squared_shifts = np.empty(len(clusters))
+        task = Recenter(clusters, target, centers, self._anchors, self._offsets, self._totals, squared_shifts)
+        self.points.workers.run(task, ceil_div(len(clusters), CLUSTERS_PER_CHUNK), 2 * len(clusters) * self._n_columns)
         np.maximum(self._peaks, self._totals, out=self._peaks)
         return squared_shifts
 

@@ -36,6 +36,10 @@ def set_bits(words: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
 
 
+def in_place(matrix: np.ndarray, index: np.ndarray = NO_INDEX) -> Rows:
+    return Rows(matrix, _NO_LAYOUT, index, len(index) or len(matrix))
+
+
 def _is_memory_map(array: Any) -> bool:
     while array is not None and not isinstance(array, np.memmap | mmap.mmap):
         array = array.obj if isinstance(array, memoryview) else getattr(array, "base", None)
@@ -63,11 +67,12 @@ class Points:
         self.source_weights, self.index, self.affine = source_weights, index, affine
         self.dtype = dtype = common_dtype(source) if dtype is None else dtype
         self.size, self.n_columns = len(index) or len(source), source.shape[1]
+        self._owned: np.ndarray | None = None  # Memory that `rows` points to.
         flags = source.flags
         self.in_place = source.dtype == dtype and flags.c_contiguous and flags.aligned and not unit and affine is None
         convert.converter(dtype)  # Loaded for clean rows too, so that a new layout never has to compile.
         if self.in_place:
-            self.rows = Rows(source, _NO_LAYOUT, index, self.size)
+            self.rows = in_place(source, index)
         else:
             layout = convert.describe(source, dtype, affine, unit)
             self.rows = Rows(np.empty((0, self.n_columns), dtype), layout, index, self.size)
@@ -75,6 +80,20 @@ class Points:
     def but(self, **changes: Any) -> Points:
         fields = ("source", "workers", "dtype", "unit", "source_weights", "index", "affine")
         return Points(**{field: getattr(self, field) for field in fields} | changes)
+
+    def packed_in(self, tiles: np.ndarray) -> Points:
+        """The same points, which kernels will read from this packed copy of them."""
+        points = self.but()
+        points._owned = tiles
+        layout = convert.describe(tiles, self.dtype, None, False)
+        points.rows = Rows(np.empty((0, self.n_columns), self.dtype), layout, NO_INDEX, self.size)
+        return points
+
+    def slab(self, start: int, stop: int) -> Points:
+        """Consecutive rows, without their weights."""
+        if len(self.index):
+            return self.but(index=self.index[start:stop], source_weights=None)
+        return self.but(source=self.source[start:stop], source_weights=None)
 
     def take(self, positions: np.ndarray) -> Points:
         return self.but(index=self.source_rows(positions).astype(np.int32))

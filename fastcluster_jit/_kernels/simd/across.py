@@ -32,6 +32,10 @@ def _interleave(first: Block, second: Block, run: int) -> tuple[Block, Block]:
 
 @traced
 def transpose(square: Block) -> Block:
+    """For a square, or several side by side."""
+    if square.width > square.height:
+        starts = range(0, square.width, square.height)
+        return stack([transpose(lane_range(square, start, start + square.height)) for start in starts])
     rows = [square[row] for row in range(square.height)]
     run = square.width // 2
     while run:
@@ -115,6 +119,15 @@ def keep_least(costs: Block, names: Block, least: Block, name: Block) -> tuple[B
         closer = costs[row] < least
         least, name = where(closer, costs[row], least), where(closer, names[row], name)
     return least, name
+
+
+@traced
+def keep_least_two(costs: Block, names: Block, least: Block, name: Block, runner_up: Block) -> tuple[Block, ...]:
+    """As `keep_least`, and with the least of the other costs too."""
+    for row in range(costs.height):
+        runner_up = minimum(maximum(costs[row], least), runner_up)
+        name, least = where(costs[row] < least, names[row], name), minimum(costs[row], least)
+    return least, name, runner_up
 
 
 @traced

@@ -8,14 +8,25 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from .block import Block, Operand, call, common, intrinsic_lanewise, lanewise, llvm_type
+from .block import Block, Operand, call, common, intrinsic_lanewise, lanewise, llvm_type, shuffle
 from .target import REGISTER_BYTES
 from .tracing import traced
 
 
 @traced
 def cast(block: Block, dtype: Any) -> Block:
-    return block.astype(dtype)
+    """Convert to a dtype, or to that of another block."""
+    return block.astype(dtype.dtype if isinstance(dtype, Block) else dtype)
+
+
+@traced
+def as_float32(words: Block) -> Block:
+    return words.view(np.float32)
+
+
+@traced
+def as_int32(values: Block) -> Block:
+    return values.view(np.int32)
 
 
 @traced
@@ -66,10 +77,10 @@ def _round(x: Block) -> tuple[Block, Block]:
 
 
 @traced
-def round_to_bytes(x: Block) -> tuple[Block, Block]:
-    """The nearest integers as floats, and as signed bytes packed four to an int32 lane."""
+def round_to_digits(x: Block, digits: Any) -> tuple[Block, Block]:
+    """The nearest integers as floats, and in the dtype of `digits`, packed into int32 lanes."""
     whole, low_bits = _round(x)
-    return whole, low_bits.astype(np.int8).view(np.int32)
+    return whole, low_bits.astype(digits.dtype).view(np.int32)
 
 
 @traced
@@ -113,15 +124,30 @@ def lowest_bit(word: Block) -> Block:
     return lanewise(lambda row: word.builder.cttz(row, ir.IntType(1)(0)), word)
 
 
+_MULTIPLY_PAIRS = {16: "llvm.x86.sse2.pmadd.wd", 32: "llvm.x86.avx2.pmadd.wd", 64: "llvm.x86.avx512.pmaddw.d.512"}
+
+
 @traced
-def dot_bytes(total: Block, unsigned: Block, signed: Block) -> Block:
-    """Add to each int32 lane the dot product of its four bytes. Needs `HAS_INT8_DOT`."""
+def add_dots(digits: Any, total: Block, first: Block, second: Block) -> Block:
+    """Add to each int32 lane the dot product of the digits packed in it. See `target.DOT_DIGITS`.
+
+    The int8 digits of `first` are unsigned.
+    """
     builder, lanes = total.builder, REGISTER_BYTES // 4
-    name = f"llvm.x86.avx512.vpdpbusd.{8 * REGISTER_BYTES}"
+    register, halves = llvm_type(total.dtype, lanes), llvm_type(np.dtype(np.int16), 2 * lanes)
+
+    def emit_register(sums: ir.Value, *factors: ir.Value) -> ir.Value:
+        if digits.dtype == np.int8:
+            return call(builder, f"llvm.x86.avx512.vpdpbusd.{8 * REGISTER_BYTES}", register, sums, *factors)
+        pairs = [builder.bitcast(factor, halves) for factor in factors]
+        return builder.add(sums, call(builder, _MULTIPLY_PAIRS[REGISTER_BYTES], register, *pairs))
 
     def emit(*rows: ir.Value) -> ir.Value:
-        return call(builder, name, llvm_type(total.dtype, lanes), *rows)
+        spans = [range(start, start + lanes) for start in range(0, total.width, lanes)]
+        parts = [emit_register(*(shuffle(builder, row, row, span) for row in rows)) for span in spans]
+        while len(parts) > 1:
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [shuffle(builder, low, high, range(2 * low.type.count)) for low, high in pairs]
+        return parts[0]
 
-    if total.width != lanes:
-        raise TypeError("dot_bytes works on rows of one register")
-    return lanewise(emit, total, unsigned, signed)
+    return lanewise(emit, total, first, second)

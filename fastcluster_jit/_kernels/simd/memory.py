@@ -117,7 +117,28 @@ def store(array: TracedArray, index: Any, block: Block, count: Operand = None) -
 
 
 @traced
-def prefetch(array: TracedArray, index: Any) -> None:
-    for pointer in _pointers(array, index, 1, None):
-        address = array.builder.bitcast(pointer, cgutils.voidptr_t)
-        call(array.builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+def address_of(array: TracedArray) -> Block:
+    data = array.context.make_array(array.type)(array.context, array.builder, array.value).data
+    return Block(array.builder, INDEX, [array.builder.ptrtoint(data, llvm_type(INDEX))])
+
+
+@traced
+def prefetch(address: Block) -> None:
+    """Ask for a cache line. It is harmless if there is no such address."""
+    pointer = address.builder.inttoptr(address.rows[0], cgutils.voidptr_t)
+    call(address.builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1))
+
+
+Ahead = tuple[Any, ...]  # An address to prefetch, and the bytes to go on at each step. Empty for none.
+
+
+@traced
+def read_ahead(ahead: Ahead, step: Block) -> None:
+    """A CPU drops prefetches that come in bursts, so an inner loop asks for one line at each step."""
+    if ahead:
+        prefetch(ahead[0] + ahead[1] * step)
+
+
+@traced
+def advance(ahead: Ahead, n_steps: Block) -> Ahead:
+    return ahead and (ahead[0] + ahead[1] * n_steps, ahead[1])

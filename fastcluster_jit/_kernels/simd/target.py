@@ -29,4 +29,7 @@ with global_compiler_lock:
     MACHINE: tuple[str, str, str] = cpu_target.target_context.codegen().magic_tuple()
     REGISTER_BYTES, REGISTER_COUNT = _register_file(*MACHINE)
 
-HAS_INT8_DOT = ("+avx512vnni" if REGISTER_BYTES == 64 else "+avxvnni") in MACHINE[2].split(",")
+_HAS_VNNI = ("+avx512vnni" if REGISTER_BYTES == 64 else "+avxvnni") in MACHINE[2].split(",")
+
+# The integer types that the CPU has a dot product instruction for.
+DOT_DIGITS = ("int16", "int8")[: 1 + _HAS_VNNI] if MACHINE[0].startswith("x86_64") else ()

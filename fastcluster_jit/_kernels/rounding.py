@@ -1,0 +1,68 @@
+"""Rounds each point, about an origin, to a multiple of a vector of small integers."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .panels import BIAS, DIGITS, ERROR, SCALE, SQUARE
+from .rows import TILE, Rows
+from .runtime.helpers import record
+from .runtime.scratch import Scratch, empty
+from .simd.across import max_lanes, sum_lanes
+from .simd.lanes import as_int32, cast, maximum, multiply_add, round_to_digits, sqrt
+from .simd.memory import full_like, load, store, zeros
+
+# Rounding in a float32 cost moves its root by at most this share of the two points' lengths.
+_SLACK = np.float32(1e-3)
+_LEAST_ERROR = np.float32(1e-15)  # Covers underflow.
+LONGEST = np.float32(1e15)
+
+
+@record
+class RoundRows(NamedTuple):
+    rows: Rows
+    origin: np.ndarray
+    digits: np.ndarray  # Empty, of dtype int8 or int16.
+    largest_digit: int
+    chunk_size: int
+    words: np.ndarray  # (n, words) int32.
+    unusable: np.ndarray  # One flag, raised by NaN or by a point whose costs float32 cannot hold.
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        rows, words, n_columns = self.rows, self.words, len(self.origin)
+        positions, matrix = rows.open(TILE, scratch)
+        centred = empty(scratch, (8, n_columns + 16), np.float32)
+        scales = empty(scratch, 8, np.float32)
+        blank = zeros(centred, 1, 16)
+        for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), TILE):
+            rows.span(start, positions, matrix)
+            # Eight rows take each stage together, so that one's reductions overlap the next one's loads.
+            for first in range(start, min(start + TILE, rows.size), 8):
+                for at in range(8):
+                    row, largest = positions[first - start + at], full_like(blank, 1e-30)
+                    for column in range(0, n_columns, 16):
+                        values = load(matrix, (row, column), 16, n_columns - column)
+                        offsets = cast(values - load(self.origin, column, 16, n_columns - column), blank)
+                        largest = maximum(abs(offsets), largest)
+                        store(centred, (at, column), offsets)
+                    scales[at] = max_lanes(largest) * np.float32(1 / self.largest_digit)
+                for at in range(min(8, rows.size - first)):
+                    row, scale = first + at, scales[at]
+                    inverse = np.float32(1) / scale
+                    total = squares = errors = blank
+                    for column in range(0, n_columns, 16):
+                        steps = load(centred, (at, column), 16) * inverse
+                        whole, packed = round_to_digits(steps, self.digits)
+                        word = DIGITS + (column >> 2) * self.digits.itemsize
+                        store(words, (row, word), packed, words.shape[1] - word)
+                        total, squares = total + whole, multiply_add(whole, whole, squares)
+                        errors = multiply_add(steps - whole, steps - whole, errors)
+                    length = scale * sqrt(sum_lanes(squares))
+                    error = scale * sqrt(sum_lanes(errors))
+                    words[row, BIAS] = -128 * np.int32(sum_lanes(total)) if self.digits.itemsize == 1 else 0
+                    words[row, SCALE], words[row, SQUARE] = as_int32(scale), as_int32(length * length)
+                    words[row, ERROR] = as_int32(error + (error + length) * _SLACK + _LEAST_ERROR)
+                    if not length < LONGEST:
+                        self.unusable[0] = True
