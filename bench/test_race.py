@@ -75,8 +75,6 @@ def test_threads(benchmark: BenchmarkFixture, race: Race, results: Results, name
 
 @pytest.mark.study
 @pytest.mark.parametrize(("axis", "case"), GROWTH, ids=[f"{a}-{c.name}-n{c.n}" for a, c in GROWTH])
-def test_growth(
-    benchmark: BenchmarkFixture, race: Race, results: Results, threads: int, axis: str, case: Case
-) -> None:
+def test_growth(benchmark: BenchmarkFixture, race: Race, results: Results, threads: int, axis: str, case: Case) -> None:
     result = results.growth[axis][case] = race.run(case, OURS, threads)
     _record(benchmark, f"growth in {axis}", OURS, result)

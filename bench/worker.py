@@ -38,9 +38,7 @@ class Worker:
         env = {name: value for name, value in os.environ.items() if name not in _BLAS_OVERRIDES}
         env |= dict.fromkeys(_THREAD_VARIABLES, str(threads)) | variables
         command = [sys.executable, "-c", "from bench.worker import serve; serve()"]
-        self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env, cwd=ROOT
-        )
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env, cwd=ROOT)
 
     @property
     def alive(self) -> bool:

@@ -74,7 +74,9 @@ def kmeans_plusplus(
     indices : array of shape (n_clusters,)
     """
     matrix, n_clusters, rng = as_matrix(X), as_count(n_clusters, "n_clusters"), as_generator(random_state)
-    n_trials = seeding.default_trials(n_clusters) if n_local_trials is None else as_count(n_local_trials, "n_local_trials")
+    n_trials = (
+        seeding.default_trials(n_clusters) if n_local_trials is None else as_count(n_local_trials, "n_local_trials")
+    )
     require_memory(8.0 * n_trials * (len(matrix) + 128 + matrix.shape[1]), f"n_local_trials={n_trials:,}")
     weights, chosen = as_weights(sample_weight, len(matrix)), choose(metric, "metric", METRICS)
     layout = Problem(matrix, weights, chosen, n_clusters, as_workers(n_threads)).layout

@@ -153,8 +153,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, It
         seeder = choose(init, "init", _SEEDERS) if isinstance(init, str | None) else None
         start = None if seeder or callable(init) else as_parameter(init, "init", shape)
         automatic = 1 if start is not None or seeder is seeding.plusplus_rows else 10
-        n_starts = automatic if isinstance(self.n_init, str) and self.n_init == "auto" else as_count(self.n_init, "n_init")
-        problem = Problem(matrix, as_weights(sample_weight, len(matrix)), metric, n_clusters, as_workers(self.n_threads), start)
+        n_starts = (
+            automatic if isinstance(self.n_init, str) and self.n_init == "auto" else as_count(self.n_init, "n_init")
+        )
+        problem = Problem(
+            matrix, as_weights(sample_weight, len(matrix)), metric, n_clusters, as_workers(self.n_threads), start
+        )
 
         def first_centers() -> np.ndarray:
             if seeder:
@@ -174,7 +178,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, It
         return {"cluster_centers_": centers, "labels_": labels, "cluster_sizes_": sizes, "inertia_": inertia}
 
     def _step(self, state: State[Clustering]) -> KMeansStep:
-        return KMeansStep(self.n_iter_, self.inertia_, self.converged_, self.cluster_centers_, self.labels_, state.start)
+        return KMeansStep(
+            self.n_iter_, self.inertia_, self.converged_, self.cluster_centers_, self.labels_, state.start
+        )
 
     def _concerns(self, state: State[Any]) -> Iterator[str]:
         yield from super()._concerns(state)

@@ -210,7 +210,11 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
         if resume:
             covariances = as_parameter(self.covariances_, "covariances_", kind.shape(*shape))
             as_factors(covariances, "covariances_", kind, shape, as_workers(self.n_threads))
-            return Given(as_mixing_weights(self.weights_, "weights_", shape[0]), as_parameter(self.means_, "means_", shape), covariances)
+            return Given(
+                as_mixing_weights(self.weights_, "weights_", shape[0]),
+                as_parameter(self.means_, "means_", shape),
+                covariances,
+            )
         weights = means = covariances = None
         if self.weights_init is not None:
             weights = as_mixing_weights(self.weights_init, "weights_init", shape[0])
@@ -234,7 +238,9 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
         given = self._given(kind, (n_components, matrix.shape[1]), resume)
         bound = self.lower_bound_ if resume else -math.inf
         n_starts = n_starts if given.means is None else 1
-        return Loop(lambda: EM(problem, *first_model(problem, method, given, rng), tol, bound), n_starts, max_iter, report_every)
+        return Loop(
+            lambda: EM(problem, *first_model(problem, method, given, rng), tol, bound), n_starts, max_iter, report_every
+        )
 
     def _attributes(self, state: State[Fitted]) -> dict[str, Any]:
         (kind, weights, means, factors), covariances, bounds, dtype = state.solver.model()

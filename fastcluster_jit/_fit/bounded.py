@@ -29,7 +29,9 @@ class BoundedLayout:
     def rounded(self) -> tuple[Rounder, np.ndarray] | None:
         """The rounded copy of the rows, if there is to be a screen."""
         points = self.points
-        if not (Rounder.suits(points, self.norm, self._n_clusters) and points.may_copy(2 * points.size * points.n_columns)):
+        if not (
+            Rounder.suits(points, self.norm, self._n_clusters) and points.may_copy(2 * points.size * points.n_columns)
+        ):
             return None
         rounder = Rounder(points, self._n_clusters)
         words = rounder.words(points)

@@ -49,7 +49,9 @@ def assign(
         table = transform(X, centers, metric, workers)
         return table.argmin(axis=1).astype(np.int32), table.min(axis=1)
     dtype, scale = points.dtype, 1.0
-    labels, distances, doubtful = nearest(points, metric.norm, centers, metric.rooted, with_distances or metric.unit_rows)
+    labels, distances, doubtful = nearest(
+        points, metric.norm, centers, metric.rooted, with_distances or metric.unit_rows
+    )
     if doubtful:
         points, centers, scale, _ = _in_range(points.but(dtype=FLOAT64), centers)
         labels, distances, _ = nearest(points, metric.norm, centers, metric.rooted)
@@ -64,7 +66,9 @@ def assign(
 def transform(X: np.ndarray, centers: np.ndarray, metric: Metric, workers: Workers) -> np.ndarray:
     points, centers = _meet(X, centers, metric, workers)
     dtype = points.dtype
-    require_memory(len(X) * len(centers) * dtype.itemsize, f"The distances of {len(X):,} rows to {len(centers):,} centres")
+    require_memory(
+        len(X) * len(centers) * dtype.itemsize, f"The distances of {len(X):,} rows to {len(centers):,} centres"
+    )
     points, centers, scale, zero_rows = _in_range(points, centers)
     distances = _to_metric(all_costs(points, metric.norm, centers, metric.rooted), metric, scale, dtype)
     if metric.unit_rows:

@@ -117,11 +117,17 @@ class MixtureProblem:
             variances = np.maximum(self.kind.diagonals(covariances), 0)
             spreads = (shares + _DEAD_SHARE)[:, None] * (variances / self.scales.typical**2 + _DEAD_SHARE)
             donor, column = np.unravel_index(np.argmax(spreads * (shares > _DEAD_SHARE)[:, None]), spreads.shape)
-            direction = covariances[donor, column] if self.kind.dense else variances[donor] * (np.arange(means.shape[1]) == column)
+            direction = (
+                covariances[donor, column]
+                if self.kind.dense
+                else variances[donor] * (np.arange(means.shape[1]) == column)
+            )
             # The halves of a normal distribution have their means 0.8 deviations out.
             step = 0.8 * direction / math.sqrt(variances[donor, column] or 1)
             means[dead], means[donor] = means[donor] + step, means[donor] - step
-            covariances[dead] = covariances[donor] = covariances[donor] - (np.outer(step, step) if self.kind.dense else step**2)
+            covariances[dead] = covariances[donor] = covariances[donor] - (
+                np.outer(step, step) if self.kind.dense else step**2
+            )
             shares[dead] = shares[donor] = (shares[donor] + shares[dead]) / 2
 
     def _repair(self, covariances: np.ndarray, factors: np.ndarray) -> np.ndarray:

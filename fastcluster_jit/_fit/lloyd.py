@@ -29,7 +29,9 @@ def _costliest(costs: np.ndarray, source_rows: np.ndarray, count: int) -> np.nda
 class Lloyd:
     """A step moves the centres and then the rows, so that labels always belong to the present centres."""
 
-    def __init__(self, layout: Layout, rule: CenterRule, centers: np.ndarray, tol: float, descends: bool = True) -> None:
+    def __init__(
+        self, layout: Layout, rule: CenterRule, centers: np.ndarray, tol: float, descends: bool = True
+    ) -> None:
         self.layout, self.points, self._rule, self.tol = layout, layout.points, rule, tol
         self.centers = np.array(centers, self.points.dtype, order="C")
         self._assigner = layout.assigner(self.centers)

@@ -63,7 +63,9 @@ def _from_partition(
     shape = n_components, points.n_columns
     unit_factors = np.zeros(problem.kind.shape(*shape))
     problem.kind.diagonals(unit_factors)[:] = 1
-    outline = Gaussians(problem.kind, np.full(n_components, 1 / n_components), lloyd.centers / scales + shifts, unit_factors)
+    outline = Gaussians(
+        problem.kind, np.full(n_components, 1 / n_components), lloyd.centers / scales + shifts, unit_factors
+    )
     return problem.update(outline, labels)[:2]
 
 

@@ -22,6 +22,7 @@ from .simd.across import max_lanes, sum_lanes
 from .simd.block import Block, call, llvm_type
 from .simd.lanes import cast, maximum, multiply_add, where
 from .simd.memory import load, store, zeros
+from .simd.tracing import traced
 
 FORMATS = ("f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2")
 _SWAPPED = 16
@@ -67,13 +68,26 @@ def _element(typing_context: Any, address: Any, form: Any) -> Any:
     return types.float64(types.int64, types.int64), generate
 
 
+@traced
+def _sixteen(address: Block, dtype: np.dtype) -> Block:
+    builder = address.builder
+    pointer = builder.inttoptr(address.rows[0], llvm_type(dtype, 16).as_pointer())
+    return Block(builder, dtype, [builder.load(pointer, align=1)])
+
+
 @helper
-def _copy_rows(layout: np.ndarray, form: int, positions: np.ndarray, out: np.ndarray) -> None:
+def _copy_rows(
+    layout: np.ndarray, form: int, dtype: Any, itemsize: int, positions: np.ndarray, out: np.ndarray
+) -> None:
+    """Columns that are `itemsize` apart are read as vectors of `dtype`."""
     address, tile_stride = layout[ADDRESS], layout[TILE_STRIDE]
     row_stride, column_stride = layout[ROW_STRIDE], layout[COLUMN_STRIDE]
+    n_in_vectors = out.shape[1] & -16 if itemsize and column_stride == itemsize else 0
     for row in range(out.shape[0]):
         start = address + positions[row] // TILE * tile_stride + positions[row] % TILE * row_stride
-        for column in range(out.shape[1]):
+        for column in range(0, n_in_vectors, 16):
+            store(out, (row, column), _sixteen(start + column * itemsize, dtype))
+        for column in range(n_in_vectors, out.shape[1]):
             out[row, column] = _element(start + column * column_stride, form)
 
 
@@ -107,13 +121,13 @@ def _convert(layout_pointer: Any, positions_pointer: Any, count: int, out_pointe
     out = numba.carray(out_pointer, (count, n_columns))
     # A constant format takes the switch out of the loop.
     if form == 0:
-        _copy_rows(layout, 0, positions, out)
+        _copy_rows(layout, 0, np.float32, 4, positions, out)
     elif form == 1:
-        _copy_rows(layout, 1, positions, out)
+        _copy_rows(layout, 1, np.float64, 8, positions, out)
     elif form == 2:
-        _copy_rows(layout, 2, positions, out)
+        _copy_rows(layout, 2, np.uint8, 1, positions, out)
     else:
-        _copy_rows(layout, form, positions, out)
+        _copy_rows(layout, form, np.uint8, 0, positions, out)
     affine = layout[AFFINE]
     for row in range(count):
         if layout[UNIT]:
@@ -137,8 +151,20 @@ def describe(array: np.ndarray, dtype: np.dtype, affine: np.ndarray | None, unit
     """
     form = FORMATS.index(array.dtype.str[1:].replace("b", "u")) + (0 if array.dtype.isnative else _SWAPPED)
     affine_address = 0 if affine is None else affine.ctypes.data
-    tile_stride, column_stride, row_stride = array.strides if array.ndim == 3 else (TILE * array.strides[0], *array.strides[::-1])
-    words = [converter(dtype).address, array.ctypes.data, tile_stride, row_stride, column_stride, array.shape[1], form, affine_address, unit]
+    tile_stride, column_stride, row_stride = (
+        array.strides if array.ndim == 3 else (TILE * array.strides[0], *array.strides[::-1])
+    )
+    words = [
+        converter(dtype).address,
+        array.ctypes.data,
+        tile_stride,
+        row_stride,
+        column_stride,
+        array.shape[1],
+        form,
+        affine_address,
+        unit,
+    ]
     return np.array(words, np.int64)
 
 

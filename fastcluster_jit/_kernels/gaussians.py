@@ -13,7 +13,7 @@ from .runtime.scratch import Scratch, empty
 from .simd.across import add_squares, sum_rows
 from .simd.block import Block
 from .simd.lanes import exp2, log, maximum, minimum, multiply_add, where
-from .simd.memory import full_like, load, row_numbers, store
+from .simd.memory import Ahead, advance, full_like, load, read_ahead, row_numbers, store
 from .tile import pack, strips, unpack
 
 HALF_LOG2_E = 0.5 / math.log(2)
@@ -27,12 +27,13 @@ class Triangular(NamedTuple):
     factors: np.ndarray  # (k, outputs / 4, d, 4): the precision's upper Cholesky factor, in column blocks.
     offsets: np.ndarray  # (k, outputs): what the rounding of the means takes from the whitened rows.
 
-    def squared_distances(self, component: int, panel: np.ndarray, lane: int) -> Block:
+    def squared_distances(self, component: int, panel: np.ndarray, lane: int, ahead: Ahead) -> Block:
         total, blank = strips(panel, 1), strips(panel, 4)
         steps = row_numbers(blank)
         for block in range(self.factors.shape[1]):
             whitened = blank + load(self.offsets, (component, 4 * block + steps))
             for column in range(min(4 * block + 4, len(panel))):
+                read_ahead(ahead, column)
                 offset = load(panel, (column, lane), total) - self.means[component, column]
                 whitened = multiply_add(offset, load(self.factors, (component, block, column, steps)), whitened)
             total = add_squares(total, whitened)
@@ -47,13 +48,18 @@ class Diagonal(NamedTuple):
     factors: np.ndarray  # (k, d): one over the standard deviation.
     offsets: np.ndarray  # (k, d)
 
-    def squared_distances(self, component: int, panel: np.ndarray, lane: int) -> Block:
+    def squared_distances(self, component: int, panel: np.ndarray, lane: int, ahead: Ahead) -> Block:
         # Two sums, so that one does not wait for the other.
         totals = strips(panel, 2)
         for first in range(0, len(panel), 2):
+            read_ahead(ahead, first)
             columns = first + row_numbers(totals)
-            offset = load(panel, (minimum(columns, len(panel) - 1), lane), totals) - load(self.means, (component, columns))
-            whitened = multiply_add(offset, load(self.factors, (component, columns)), load(self.offsets, (component, columns)))
+            offset = load(panel, (minimum(columns, len(panel) - 1), lane), totals) - load(
+                self.means, (component, columns)
+            )
+            whitened = multiply_add(
+                offset, load(self.factors, (component, columns)), load(self.offsets, (component, columns))
+            )
             totals = multiply_add(whitened, whitened, totals)
         return sum_rows(totals)
 
@@ -65,12 +71,17 @@ class Mixture(NamedTuple):
 
 
 @helper
-def log_joint(mixture: Mixture, panel: np.ndarray, lane: int, table: np.ndarray) -> Block:
-    """Write each component's log of weight times density into `table`, for a strip. Returns the greatest."""
+def log_joint(mixture: Mixture, panel: np.ndarray, lane: int, table: np.ndarray, rows: Rows, later: int) -> Block:
+    """Write each component's log of weight times density into `table`, for a strip. Returns the greatest.
+
+    Meanwhile it prefetches as many rows from `later` on.
+    """
     peak = full_like(strips(panel, 1), -np.inf)
     lowest = np.finfo(panel.dtype).min / 2
+    ahead = rows.ahead(later, TILE // peak.width * len(mixture.constants))
     for component in range(len(mixture.constants)):
-        distances = mixture.components.squared_distances(component, panel, lane)
+        distances = mixture.components.squared_distances(component, panel, lane, ahead)
+        ahead = advance(ahead, len(panel))
         # The floor turns an overflow into a finite value that the caller can recognise.
         joint = maximum(distances * -0.5, lowest) + mixture.constants[component]
         store(table, (component, lane), joint)
@@ -100,7 +111,7 @@ class Posterior(NamedTuple):
             rows.span(start, positions, matrix)
             pack(matrix, positions, 0, panel, 0)
             for lane in range(0, min(TILE, rows.size - start), blank.width):
-                peak = log_joint(self.mixture, panel, lane, table)
+                peak = log_joint(self.mixture, panel, lane, table, rows, start + lane + TILE)
                 total, label = blank, full_like(blank, 0, np.int32)
                 for component in range(n_components - 1, -1, -1):
                     gap = load(table, (component, lane), blank) - peak

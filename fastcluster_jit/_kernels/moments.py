@@ -114,7 +114,7 @@ class Expect(NamedTuple):
                 for component in range(len(table)):
                     store(table, (component, lane), where(labels == component, total, 0))
             else:
-                peak, total = log_joint(self.mixture, panel, lane, table), blank
+                peak, total = log_joint(self.mixture, panel, lane, table, self.rows, start + size + lane), blank
                 for component in range(len(table)):
                     root = exp2((load(table, (component, lane), blank) - peak) * HALF_LOG2_E)
                     root = where(root > self.negligible[component], root, 0)

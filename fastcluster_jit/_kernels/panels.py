@@ -46,7 +46,9 @@ class ExactPanels(NamedTuple):
     def listed_error(self, matrix: np.ndarray, row: int, group: int) -> float:
         return np.float32(0)
 
-    def packed_costs(self, panel: int, which: Block, packed: np.ndarray, lane: int, total: Block, ahead: Ahead) -> Block:
+    def packed_costs(
+        self, panel: int, which: Block, packed: np.ndarray, lane: int, total: Block, ahead: Ahead
+    ) -> Block:
         for column in range(len(packed)):
             read_ahead(ahead, column)
             centers = load(self.values, (panel, column, which))
@@ -78,7 +80,9 @@ class RoundedPanels(NamedTuple):
     def listed_error(self, matrix: np.ndarray, row: int, group: int) -> float:
         return as_float32(matrix[row, ERROR]) + self.group_errors[group]
 
-    def packed_costs(self, panel: int, which: Block, packed: np.ndarray, lane: int, total: Block, ahead: Ahead) -> Block:
+    def packed_costs(
+        self, panel: int, which: Block, packed: np.ndarray, lane: int, total: Block, ahead: Ahead
+    ) -> Block:
         centers = self.values[panel]
         dots = cast(total, np.int32) + load(packed, (BIAS, lane), total)
         for word in range(DIGITS, len(centers)):

@@ -174,7 +174,10 @@ class Points:
         if not math.isfinite(greatest):
             self._refuse_non_finite(scan)
         if magnitudes is not None and magnitudes.any():
-            least, greatest = min(least, float(magnitudes[magnitudes > 0].min())), max(greatest, float(magnitudes.max()))
+            least, greatest = (
+                min(least, float(magnitudes[magnitudes > 0].min())),
+                max(greatest, float(magnitudes.max())),
+            )
         floor, ceiling = _SAFE_RANGE[self.dtype]
         if least >= floor and greatest <= ceiling:
             points = self.but(source=scan.copy, unit=False, affine=None) if copy else self

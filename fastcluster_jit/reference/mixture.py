@@ -55,10 +55,14 @@ def gaussian_mixture(
         shares = np.exp(log_shares) * row_weights[:, None]
         totals = shares.sum(axis=0)
         centers = shares.T @ rows / totals[:, None]
-        scatters = np.stack([(rows - mean).T * share @ (rows - mean) for mean, share in zip(centers, shares.T, strict=True)])
+        scatters = np.stack(
+            [(rows - mean).T * share @ (rows - mean) for mean, share in zip(centers, shares.T, strict=True)]
+        )
         full = scatters / totals[:, None, None] + reg_covar * np.eye(rows.shape[1])
         diagonals = np.diagonal(full, axis1=1, axis2=2)
         tied = np.average(full, axis=0, weights=totals)
         shaped = {"full": full, "tied": tied, "diag": diagonals, "spherical": diagonals.mean(axis=1)}[covariance_type]
-        model = MixtureResult(totals / totals.sum(), centers, shaped, float(np.average(log_densities, weights=row_weights)))
+        model = MixtureResult(
+            totals / totals.sum(), centers, shaped, float(np.average(log_densities, weights=row_weights))
+        )
     return model

@@ -89,14 +89,19 @@ def _work_on_numba_threads(job: np.ndarray, n_threads: int) -> None:
         numba.set_num_threads(setting)
 
 
+def load_parallel_loop() -> None:
+    if _process.numba_threads:
+        jobs.work_in_parallel(jobs.new_job(), 0)
+
+
 def _work_on_pool(job: np.ndarray, task: Any, n_threads: int) -> None:
     helpers: list[Future[None]] = []
     try:
-        for _ in range(n_threads - 1):
-            helpers.append(_process.pool.submit(jobs.work, job, task))
+        for thread in range(1, n_threads):
+            helpers.append(_process.pool.submit(jobs.work, job, thread, task))
     except RuntimeError:
         pass  # The interpreter is shutting down or is out of threads, so this one does the rest.
-    jobs.work(job, task)
+    jobs.work(job, 0, task)
     for helper in helpers:
         if not helper.cancel():
             helper.result()
@@ -122,14 +127,13 @@ class Workers:
         per_slice = n_threads * max(1, int(n_chunks * _STEPS_PER_SLICE / (steps + 1)))
         per_slice = min(per_slice, wave or per_slice)
         for first in range(0, n_chunks, per_slice):
-            failed = jobs.start(task, job, first, min(first + per_slice, n_chunks), n_threads == 1)
+            jobs.start(task, job, first, min(first + per_slice, n_chunks), n_threads)
             if n_threads > 1:
                 on_main_thread = threading.current_thread() is threading.main_thread()
                 if on_main_thread and n_threads <= _process.numba_threads:
                     _work_on_numba_threads(job, n_threads)
                 else:
                     _work_on_pool(job, task, n_threads)
-                failed = job[jobs.FAILED]
-            if failed:
+            if job[jobs.FAILED]:
                 checked = " or indexed out of bounds" if numba.config.BOUNDSCHECK else ""
                 raise MemoryError(f"the {type(task).__name__} kernel ran out of memory{checked}")
