@@ -18,7 +18,7 @@ demo: .venv/.demo
 	.venv/bin/python examples/demo.py
 
 test: lint
-	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/.test
 	.venv/bin/ruff check .

@@ -50,7 +50,7 @@ class IterativeEstimator(BaseEstimator):
         """Set all fitted attributes at once, so that a failure leaves the estimator as it was."""
         attributes = self._attributes(state) | columns
         attributes |= {"n_iter_": state.iteration, "converged_": state.solver.converged}
-        vars(self).update(attributes)
+        self.__dict__.update(attributes)
         if "feature_names_in_" not in columns:
             with contextlib.suppress(AttributeError):
                 del self.feature_names_in_

@@ -12,7 +12,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from .._fit import distances, seeding
 from .._fit.kmeans import Clustering, KMeansSolver, Problem
 from .._fit.loop import Loop, State
-from .._models.centers import means
+from .._models.centers import CenterRule, means
 from .._models.metrics import METRICS, Metric
 from .._sources.arrays import as_centers, as_parameter, as_weights
 from .._sources.options import Seed, as_count, as_generator, as_non_negative, as_verbosity, as_workers, choose
@@ -145,8 +145,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, It
 
     def _loop(self, X: Any, matrix: np.ndarray, sample_weight: Any) -> Loop[Clustering]:
         n_clusters, metric, init = as_count(self.n_clusters, "n_clusters"), self._metric(), self.init
-        rule = choose(self.center, "center", {"auto": metric.center_rule, "mean": means})
-        rule = metric.center_rule if metric.unit_rows else rule
+        force_means = choose(self.center, "center", {"auto": False, "mean": not metric.unit_rows})
+        rule: CenterRule = means if force_means else metric.center_rule
         max_iter, tol = as_count(self.max_iter, "max_iter"), as_non_negative(self.tol, "tol")
         verbose = as_verbosity(self.verbose)
         rng, shape = as_generator(self.random_state), (n_clusters, matrix.shape[1])
@@ -163,8 +163,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, It
         def first_centers() -> np.ndarray:
             if seeder:
                 return seeder(problem.layout, n_clusters, rng)
-            if not callable(init):
+            if start is not None:
                 return problem.from_user(start)
+            assert callable(init)
             read_only = matrix.view()
             read_only.flags.writeable = False
             chosen = init(read_only, n_clusters, random_state=np.random.RandomState(rng.integers(2**32)))

@@ -189,8 +189,10 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
         kind, shape = self._kind(), (len(self.weights_), n_columns)
         factors = as_parameter(self.precisions_cholesky_, "precisions_cholesky_", kind.shape(*shape))
         if kind.dense and np.tril(factors, -1).any():
-            factors = kind.factorise(kind.precisions(factors), as_workers(self.n_threads))
-            factors = kind.factorise(kind.precisions(factors), as_workers(self.n_threads))
+            # Kernels need upper factors. Each round inverts the matrix, so two give the same precision.
+            workers = as_workers(self.n_threads)
+            for _ in range(2):
+                factors = kind.factorise(kind.precisions(factors, workers), workers)
         weights = as_parameter(self.weights_, "weights_", shape[:1])
         return Gaussians(kind, weights, as_parameter(self.means_, "means_", shape), factors)
 
@@ -206,24 +208,24 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
             return float(log_densities.sum(dtype=np.float64)), len(log_densities)
         return float((log_densities * weights).sum()), float(weights.sum())
 
-    def _given(self, kind: CovarianceType, shape: tuple[int, int], resume: bool) -> Given:
-        if resume:
-            covariances = as_parameter(self.covariances_, "covariances_", kind.shape(*shape))
-            as_factors(covariances, "covariances_", kind, shape, as_workers(self.n_threads))
-            return Given(
-                as_mixing_weights(self.weights_, "weights_", shape[0]),
-                as_parameter(self.means_, "means_", shape),
-                covariances,
-            )
+    def _given(self, kind: CovarianceType, shape: tuple[int, int]) -> Given:
         weights = means = covariances = None
         if self.weights_init is not None:
             weights = as_mixing_weights(self.weights_init, "weights_init", shape[0])
         if self.means_init is not None:
             means = as_parameter(self.means_init, "means_init", shape)
         if self.precisions_init is not None:
-            factors = as_factors(self.precisions_init, "precisions_init", kind, shape, as_workers(self.n_threads))
-            covariances = kind.precisions(factors)
+            workers = as_workers(self.n_threads)
+            covariances = kind.precisions(
+                as_factors(self.precisions_init, "precisions_init", kind, shape, workers), workers
+            )
         return Given(weights, means, covariances)
+
+    def _last_fit(self, kind: CovarianceType, shape: tuple[int, int]) -> Given:
+        means = as_parameter(self.means_, "means_, from which warm_start goes on,", shape)
+        covariances = as_parameter(self.covariances_, "covariances_", kind.shape(*shape))
+        as_factors(covariances, "covariances_", kind, shape, as_workers(self.n_threads))
+        return Given(as_mixing_weights(self.weights_, "weights_", shape[0]), means, covariances)
 
     def _loop(self, X: Any, matrix: np.ndarray, sample_weight: Any) -> Loop[Fitted]:
         n_components, kind = as_count(self.n_components, "n_components"), self._kind()
@@ -235,7 +237,7 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
         rng, weights = as_generator(self.random_state), as_weights(sample_weight, len(matrix))
         problem = MixtureProblem(matrix, weights, kind, n_components, reg_covar, as_workers(self.n_threads))
         resume = bool(self.warm_start) and hasattr(self, "converged_")
-        given = self._given(kind, (n_components, matrix.shape[1]), resume)
+        given = (self._last_fit if resume else self._given)(kind, (n_components, matrix.shape[1]))
         bound = self.lower_bound_ if resume else -math.inf
         n_starts = n_starts if given.means is None else 1
         return Loop(
@@ -248,7 +250,7 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
             "weights_": weights,
             "means_": means,
             "covariances_": covariances,
-            "precisions_": kind.precisions(factors),
+            "precisions_": kind.precisions(factors, as_workers(self.n_threads)),
             "precisions_cholesky_": factors,
         }
         attributes: dict[str, Any] = {name: array.astype(dtype) for name, array in arrays.items()}

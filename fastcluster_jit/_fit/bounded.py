@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-
 import numpy as np
 
 from .._kernels.assign import Transform
@@ -21,23 +19,31 @@ _LARGEST_POOL = 128
 
 
 class BoundedLayout:
+    """It holds one working copy at a time: a clean one, or a rounded one for the screen."""
+
     def __init__(self, points: Points, norm: Norm, n_clusters: int) -> None:
         self.points, self.norm, self._n_clusters = points, norm, n_clusters
+        self._clean: Points | None = None
+        self._rounded: tuple[Rounder, np.ndarray] | None = None
         self._table = np.empty((0, 0, TILE), points.dtype)
 
-    @functools.cached_property
-    def rounded(self) -> tuple[Rounder, np.ndarray] | None:
-        """The rounded copy of the rows, if there is to be a screen."""
-        points = self.points
-        if not (
-            Rounder.suits(points, self.norm, self._n_clusters) and points.may_copy(2 * points.size * points.n_columns)
-        ):
-            return None
-        rounder = Rounder(points, self._n_clusters)
-        words = rounder.words(points)
-        return None if words is None else (rounder, words)
+    def _clean_points(self) -> Points:
+        self._clean = self._clean or self.points.copied()
+        if self._clean is not self.points:
+            self._rounded = None
+        return self._clean
 
-    def most_groups(self) -> int:
+    def _rounded_points(self) -> tuple[Rounder, np.ndarray] | None:
+        points = self.points
+        if self._rounded is None and Rounder.suits(points, self.norm, self._n_clusters):
+            rounder = Rounder(points, self._n_clusters)
+            if points.may_copy(rounder.digits.itemsize * points.size * points.n_columns):
+                self._clean = None
+                words = rounder.words(points)
+                self._rounded = None if words is None else (rounder, words)
+        return self._rounded
+
+    def _most_groups(self) -> int:
         """Bounds take a small share of a row's own size, unless all of them together are small."""
         points = self.points
         share = 4 if points.may_copy(points.n_bytes // 4) else 16
@@ -46,7 +52,9 @@ class BoundedLayout:
 
     def assigner(self, centers: np.ndarray) -> BoundedAssigner:
         self._table = np.empty((0, 0, TILE), self.points.dtype)  # Seeding is over.
-        return BoundedAssigner(self, centers)
+        rounded = self._rounded_points()
+        groups = CenterGroups(self.norm, centers, self._most_groups(), nearby=True)
+        return BoundedAssigner(self.points if rounded else self._clean_points(), groups, rounded)
 
     def pool_size(self, n_chosen: int, n_left: int, n_trials: int) -> int:
         """Early centres change the costs too much for a pool to last. The size depends on the shape alone."""
@@ -56,7 +64,7 @@ class BoundedLayout:
         return n_trials if n_rounds <= 1 else (n_rounds * n_trials + 5 + n_rounds // 4) & -4
 
     def candidates(self, positions: np.ndarray) -> TabledCandidates:
-        points = self.points
+        points = self._clean_points()
         if self._table.shape[1] < len(positions):
             self._table = aligned_empty((points.n_tiles, len(positions), TILE), points.dtype)
         steps_per_row = points.n_columns * (0.5 + len(positions) / 32)
@@ -68,13 +76,12 @@ class BoundedLayout:
 
 
 class BoundedAssigner:
-    def __init__(self, layout: BoundedLayout, centers: np.ndarray) -> None:
-        self._points, self._power = layout.points, layout.norm.power
-        self._groups = CenterGroups(layout.norm, centers, layout.most_groups(), nearby=True)
-        self._bounds = self._groups.new_bounds(layout.points)
+    def __init__(self, points: Points, groups: CenterGroups, rounded: tuple[Rounder, np.ndarray] | None) -> None:
+        self.points, self._groups, self._power = points, groups, groups.groups.norm.power
+        self._bounds = groups.new_bounds(points)
         self.labels = self._bounds.labels.reshape(-1)
         self._centers: np.ndarray | None = None
-        self._rounded = layout.rounded
+        self._rounded = rounded
         self._screen: Screen | NoScreen = NoScreen()
 
     def _drift(self, centers: np.ndarray) -> np.ndarray | None:
@@ -89,7 +96,7 @@ class BoundedAssigner:
     def _update_screen(self, centers: np.ndarray) -> None:
         if self._rounded is not None:
             rounder, words = self._rounded
-            center_words = rounder.words(Points(centers, self._points.workers))
+            center_words = rounder.words(Points(centers, self.points.workers))
             if center_words is not None:
                 self._screen = Screen(self._groups.rounded(words, center_words, rounder.digits), True)
                 return
@@ -97,7 +104,7 @@ class BoundedAssigner:
             self._screen = self._screen._replace(enabled=False)  # The same type compiles nothing new.
 
     def assign(self, centers: np.ndarray) -> np.ndarray:
-        points, groups = self._points, self._groups
+        points, groups = self.points, self._groups
         self._update_screen(centers)
         task = groups.search(points, groups.exact(points, centers), self._screen, self._bounds, self._drift(centers))
         self._centers = centers

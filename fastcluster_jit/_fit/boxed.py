@@ -37,7 +37,7 @@ class BoxedLayout:
         self.tile_boxes = np.empty((n_nodes, 2, points.n_columns, FAN), points.dtype)
         points.run(BuildTiles(uncopied, self.tiles, self.tile_boxes), _CHUNK, 10 + 2 * points.n_columns)
         copy = self.tiles.packed if len(self.tiles.packed) else self.tiles.packed_bytes
-        if len(copy) and (len(points.index) or not points.in_place):
+        if len(copy) and points.reading_steps:
             self.points = points.packed_in(copy)
 
         corners = np.stack([self.tile_boxes[:, LOW].min(axis=2), self.tile_boxes[:, HIGH].max(axis=2)], axis=1)
@@ -56,7 +56,7 @@ class BoxedLayout:
 
 class BoxedAssigner:
     def __init__(self, layout: BoxedLayout) -> None:
-        self._layout = layout
+        self._layout, self.points = layout, layout.points
         n_tiles = layout.points.n_tiles
         self.labels = np.zeros(n_tiles * TILE, np.int32)
         self._owners = np.full(n_tiles, -1, np.int32)

@@ -8,7 +8,8 @@ from .._kernels.runtime.threads import Workers
 from .._models.metrics import Metric
 from .._sources.arrays import FLOAT64, common_dtype
 from .._sources.options import require_memory
-from .._sources.points import Points, set_bits
+from .._sources.points import Points
+from .._sources.vetting import vet
 from .nearest import all_costs, nearest
 
 
@@ -30,8 +31,7 @@ def unit_centers(centers: np.ndarray, points: Points) -> np.ndarray:
 
 
 def _in_range(points: Points, centers: np.ndarray) -> tuple[Points, np.ndarray, float, np.ndarray]:
-    magnitudes = np.abs(centers).max(axis=1)
-    points, scale, zero_rows = points.inspect(magnitudes)
+    points, scale, zero_rows = vet(points, centers)
     return points, centers.astype(points.dtype) * scale, scale, zero_rows
 
 
@@ -72,5 +72,5 @@ def transform(X: np.ndarray, centers: np.ndarray, metric: Metric, workers: Worke
     points, centers, scale, zero_rows = _in_range(points, centers)
     distances = _to_metric(all_costs(points, metric.norm, centers, metric.rooted), metric, scale, dtype)
     if metric.unit_rows:
-        distances[set_bits(zero_rows)] = distances[:, ~centers.any(axis=1)] = 1
+        distances[zero_rows] = distances[:, ~centers.any(axis=1)] = 1
     return distances

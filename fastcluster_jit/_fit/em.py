@@ -16,6 +16,7 @@ from .._models.moments import Statistics
 from .._sources.arrays import FLOAT32, FLOAT64
 from .._sources.options import require_memory
 from .._sources.points import NO_INDEX, Points
+from .._sources.vetting import rows_that_count, vet
 from .kmeans import require_enough_rows
 from .scales import Scales, column_scales
 
@@ -50,10 +51,11 @@ class MixtureProblem:
         self.kind, self.n_components, self._reg_covar = kind, n_components, reg_covar
         # Roots of weights are taken in the rows' dtype, so their scale must not matter.
         given = Points(X, workers, source_weights=None if weights is None else weights / weights.max())
-        points, scale, _ = given.inspect(copy=True)
+        points, scale, _ = vet(given)
         if scale < 2.0**-170:
             raise ValueError("X has values beyond 1e140, whose variance float64 cannot hold. Rescale it.")
-        self.points = (points if scale == 1 else given).without()[0]
+        self.points = rows_that_count(points if scale == 1 else given)[0]
+        self._working_copy: Points | None = None
         if weights is not None and self.points.weights.min() < 1e-20:
             self._widen()
 
@@ -62,7 +64,12 @@ class MixtureProblem:
         return column_scales(self.points)
 
     def _widen(self) -> None:
-        self.points = self.points.but(dtype=FLOAT64)
+        self.points, self._working_copy = self.points.but(dtype=FLOAT64), None
+
+    def lend_points(self) -> Points:
+        """For a start that may make a working copy of its own."""
+        self._working_copy = None
+        return self.points
 
     def update(self, model: Gaussians, labels: np.ndarray = NO_INDEX) -> tuple[Gaussians, np.ndarray, float, bool]:
         """One iteration: the next model, its covariances, the log-likelihood of `model`, and whether all lived."""
@@ -92,8 +99,9 @@ class MixtureProblem:
     def _gather(self, model: Gaussians, labels: np.ndarray) -> Statistics:
         """Sums about the old means lose the variance of a component that moves far, so then go again."""
         mixture, anchors, dtype = model.for_kernel(self.points.dtype), model.means, self.points.dtype
+        points = self._working_copy = self._working_copy or self.points.copied()
         for _ in range(4):
-            statistics = moments.gather(self.points, model, mixture, anchors, labels)
+            statistics = moments.gather(points, model, mixture, anchors, labels)
             variances = self.kind.diagonals(statistics.covariances) + self._floors
             shifts = statistics.means.astype(dtype) - anchors.astype(dtype)
             if not (_RESOLUTION[dtype] * np.square(shifts, dtype=np.float64) > variances).any():

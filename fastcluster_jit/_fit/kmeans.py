@@ -12,8 +12,9 @@ from .._models.metrics import Metric
 from .._sources.arrays import common_dtype
 from .._sources.options import require_memory
 from .._sources.points import Points
+from .._sources.vetting import rows_that_count, vet
 from . import distances
-from .layouts import arrange, is_wide
+from .layouts import arrange
 from .lloyd import Lloyd
 
 
@@ -45,9 +46,8 @@ class Problem:
         require_memory(64.0 * n_clusters * X.shape[1] + 24.0 * len(X), f"{n_clusters:,} clusters of {X.shape} data")
         self.X, self.weights, self.metric, self.n_clusters = X, weights, metric, n_clusters
         points = Points(X, workers, unit=metric.unit_rows, source_weights=weights)
-        magnitudes = None if start is None or metric.unit_rows else np.abs(start).max(axis=1)
-        points, self.scale, zero_rows = points.inspect(magnitudes, copy=is_wide(points))
-        points, self._left_out = points.without(zero_rows if metric.unit_rows else None)
+        points, self.scale, zero_rows = vet(points, start)
+        points, self._left_out = rows_that_count(points, zero_rows)
         self.layout = arrange(points, metric.norm, n_clusters)
 
     def from_user(self, centers: np.ndarray) -> np.ndarray:
@@ -78,7 +78,7 @@ class KMeansSolver(Lloyd):
     """Lloyd's algorithm, reporting in the user's terms."""
 
     def __init__(self, problem: Problem, rule: CenterRule, centers: np.ndarray, tol: float) -> None:
-        super().__init__(problem.layout, rule, centers, tol, descends=rule is problem.metric.center_rule)
+        super().__init__(problem.layout, rule, centers, tol, rule is problem.metric.center_rule)
         self._problem = problem
 
     def objective(self) -> float:

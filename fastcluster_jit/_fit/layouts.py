@@ -14,6 +14,7 @@ from .boxed import BoxedLayout
 
 
 class Assigner(Protocol):
+    points: Points  # The layout's, perhaps read from a working copy.
     labels: np.ndarray  # By position, and padded to whole tiles.
 
     def assign(self, centers: np.ndarray) -> np.ndarray:
@@ -36,9 +37,5 @@ class Layout(Protocol):
         ...
 
 
-def is_wide(points: Points) -> bool:
-    return points.n_columns > MOST_COLUMNS
-
-
 def arrange(points: Points, norm: Norm, n_clusters: int) -> Layout:
-    return (BoundedLayout if is_wide(points) else BoxedLayout)(points, norm, n_clusters)
+    return (BoundedLayout if points.n_columns > MOST_COLUMNS else BoxedLayout)(points, norm, n_clusters)

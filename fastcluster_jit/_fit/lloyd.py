@@ -32,9 +32,10 @@ class Lloyd:
     def __init__(
         self, layout: Layout, rule: CenterRule, centers: np.ndarray, tol: float, descends: bool = True
     ) -> None:
-        self.layout, self.points, self._rule, self.tol = layout, layout.points, rule, tol
-        self.centers = np.array(centers, self.points.dtype, order="C")
+        self.layout, self._rule, self.tol = layout, rule, tol
+        self.centers = np.array(centers, layout.points.dtype, order="C")
         self._assigner = layout.assigner(self.centers)
+        self.points = self._assigner.points
         self._assigner.assign(self.centers)
         self.labels = self._assigner.labels[: self.points.size]
         self.sums = ClusterSums(self.points, self.centers, self.labels)
@@ -57,7 +58,7 @@ class Lloyd:
         if reseeded or not sums.counts[occupied].all():
             return
         # Clusters of identical rows, such as lone outliers, never move and would thin out the mean.
-        n_spread = max(1, np.count_nonzero(sums.scatters))
+        n_spread = np.count_nonzero(sums.scatters) or 1
         small_step = movement <= self.tol * n_spread and moved_share <= math.sqrt(self.tol)
         self.converged = bool(self.tol > 0 and small_step) or (last and not sums.changed.any())
         if self._seen is not None and moved_share:
@@ -71,7 +72,11 @@ class Lloyd:
         return self.sums.move_rows(self._assigner.assign(centers))
 
     def _reseed(self, centers: np.ndarray, empty: np.ndarray) -> bool:
-        positions = _costliest(self.row_costs(), self.points.index, len(empty))
+        costs = self.row_costs()
+        if self.points.unit:
+            # Unit rows of one direction, and their centre, differ by rounding.
+            costs[costs < (4 * np.finfo(costs.dtype).eps) ** 2] = 0
+        positions = _costliest(costs, self.points.index, len(empty))
         if len(positions):
             empty = empty[: len(positions)]
             centers[empty] = self.points.gather(positions)

@@ -11,7 +11,7 @@ from .._kernels.norms import Squared
 from .._models.centers import means
 from .._models.gaussians import Gaussians
 from .._sources.arrays import FLOAT64
-from .._sources.points import Points
+from .._sources.vetting import overflows
 from . import seeding
 from .em import MixtureProblem
 from .layouts import Layout, arrange
@@ -41,31 +41,26 @@ START_METHODS = {
 }
 
 
-def _rescaled(problem: MixtureProblem) -> Points:
+def _partition(
+    problem: MixtureProblem, method: StartMethod, given_means: np.ndarray | None, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """A label for each position, and the centres in the data's own units."""
     middles, typical, _ = problem.scales
     scales = typical if problem.kind.scale_free else np.full_like(typical, np.median(typical))
-    points = problem.points.but(affine=np.column_stack([middles, 1 / scales]))
-    return points.but(dtype=FLOAT64) if points.overflows() else points
-
-
-def _from_partition(
-    problem: MixtureProblem, method: StartMethod, given_means: np.ndarray | None, rng: np.random.Generator
-) -> tuple[Gaussians, np.ndarray]:
-    points, n_components = _rescaled(problem), problem.n_components
-    assert points.affine is not None
-    shifts, scales = points.affine.T
-    layout = arrange(points, Squared(), n_components)
-    centers = method.seed(layout, n_components, rng) if given_means is None else (given_means - shifts) * scales
+    points = problem.lend_points().but(affine=np.column_stack([middles, 1 / scales]))
+    layout = arrange(points.but(dtype=FLOAT64) if overflows(points) else points, Squared(), problem.n_components)
+    centers = (
+        method.seed(layout, problem.n_components, rng) if given_means is None else (given_means - middles) / scales
+    )
     lloyd = Lloyd(layout, means, centers, tol=1e-4)
     Loop(lambda: lloyd, 1, method.lloyd_steps if given_means is None else 0).finish()
-    labels = lloyd.source_labels()[points.index if len(points.index) else slice(None)]
+    return lloyd.source_labels()[points.index if len(points.index) else slice(None)], lloyd.centers * scales + middles
 
-    shape = n_components, points.n_columns
-    unit_factors = np.zeros(problem.kind.shape(*shape))
+
+def _from_partition(problem: MixtureProblem, labels: np.ndarray, centers: np.ndarray) -> tuple[Gaussians, np.ndarray]:
+    unit_factors = np.zeros(problem.kind.shape(*centers.shape))
     problem.kind.diagonals(unit_factors)[:] = 1
-    outline = Gaussians(
-        problem.kind, np.full(n_components, 1 / n_components), lloyd.centers / scales + shifts, unit_factors
-    )
+    outline = Gaussians(problem.kind, np.full(len(centers), 1 / len(centers)), centers, unit_factors)
     return problem.update(outline, labels)[:2]
 
 
@@ -75,7 +70,7 @@ def first_model(
     """A model and its covariances, with whatever the user gave in place of what `method` finds."""
     weights, centers, covariances = given
     if weights is None or centers is None or covariances is None:
-        found, found_covariances = _from_partition(problem, method, centers, rng)
+        found, found_covariances = _from_partition(problem, *_partition(problem, method, centers, rng))
         weights, centers = found.weights if weights is None else weights, found.means if centers is None else centers
         covariances = found_covariances if covariances is None else covariances
     factors = problem.kind.factorise(covariances, problem.points.workers)

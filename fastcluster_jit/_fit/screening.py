@@ -17,15 +17,16 @@ _COLUMNS = range(17, 2**15)  # Wider rows would overflow an int32 dot product.
 _FROM_CLUSTERS = 16
 # With fewer products of k and d, fetching the rows that int8 cannot decide costs more than int8 saves.
 _INT8_FROM_PRODUCTS = 2**15
+_INT8_FROM_COLUMNS = 64
 
 
 class Rounder:
     """Rounds points about a middle of the rows that outliers do not move."""
 
     def __init__(self, points: Points, n_clusters: int) -> None:
-        coarse = n_clusters * points.n_columns >= _INT8_FROM_PRODUCTS and points.n_columns >= 64
+        coarse = n_clusters * points.n_columns >= _INT8_FROM_PRODUCTS and points.n_columns >= _INT8_FROM_COLUMNS
         self.digits = np.empty(0, DOT_DIGITS[-1 if coarse else 0])
-        self._origin = np.sort(points.gather(np.arange(63) * points.size // 63), axis=0)[31]
+        self._origin = np.sort(points.gather(points.spread_positions(63)), axis=0)[31]
         self._largest_digit = min(np.iinfo(self.digits.dtype).max, math.isqrt((2**31 - 1) // points.n_columns))
 
     @staticmethod

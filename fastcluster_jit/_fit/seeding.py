@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -45,10 +46,10 @@ class _Seeder:
         self._points.workers.run(Draw(self._costs, uniforms, positions), 1, 0)
         return positions
 
-    def attempt(self, candidates: object, trials: np.ndarray, adopt: bool) -> np.ndarray:
+    def attempt(self, candidates: Any, trials: np.ndarray, adopt: bool) -> np.ndarray:
         gains = np.empty((self._n_chunks, len(trials)))
-        steps = self._points.size * len(trials) * min(self._points.n_columns + 4, 16) / 16
-        self._points.workers.run(Try(self._costs, candidates, trials, adopt, gains), self._n_chunks, steps)  # type: ignore[arg-type]
+        steps = self._points.size * (len(trials) + (self._points.reading_steps if len(self._points.index) else 0) / 8)
+        self._points.workers.run(Try(self._costs, candidates, trials, adopt, gains), self._n_chunks, steps)
         return gains
 
 

@@ -43,3 +43,17 @@ class Factorise(NamedTuple):
                 lower[row, column] = (matrix[row, column] - _dot(lower[row], lower[column], 0, column)) * inverse
             for row in range(column):
                 factor[row, column] = -_dot(lower[column], factor[row], row, column) * inverse
+
+
+@record
+class Square(NamedTuple):
+    """Finds U U' for each matrix U."""
+
+    factors: np.ndarray  # (k, d, d) float64.
+    products: np.ndarray
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        factor, product = self.factors[chunk], self.products[chunk]
+        for row in range(len(factor)):
+            for column in range(row + 1):
+                product[row, column] = product[column, row] = _dot(factor[row], factor[column], 0, len(factor))

@@ -5,6 +5,7 @@ The layout is data, not a type, so a new layout compiles nothing.
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import math
 from typing import Any
@@ -144,28 +145,24 @@ def converter(dtype: np.dtype) -> Any:
     return callback(_convert, pointers[0], pointers[1], types.int64, pointers[2])
 
 
-def describe(array: np.ndarray, dtype: np.dtype, affine: np.ndarray | None, unit: bool) -> np.ndarray:
-    """The layout that reads `array` as `dtype`. It points into `array` and `affine` without owning them.
+class _Layout(ctypes.c_int64 * _LAYOUT_WORDS):  # type: ignore[misc]
+    """Keeps alive the arrays that its words point into."""
 
-    `array` is (n, d), or packed as (n_tiles, d, TILE). Rows are scaled to unit length if `unit`. Each row of `affine` is a column's shift and scale.
+    arrays: tuple[np.ndarray | None, ...]
+
+
+def describe(array: np.ndarray, dtype: np.dtype, affine: np.ndarray | None, unit: bool) -> np.ndarray:
+    """The layout that reads `array`, which is (n, d) or packed as (n_tiles, d, TILE), as `dtype`.
+
+    Rows are scaled to unit length if `unit`. Each row of `affine` is a column's shift and scale.
     """
     form = FORMATS.index(array.dtype.str[1:].replace("b", "u")) + (0 if array.dtype.isnative else _SWAPPED)
+    tile_stride = array.strides[0] * (1 if array.ndim == 3 else TILE)
+    strides = tile_stride, array.strides[2 if array.ndim == 3 else 0], array.strides[1]
     affine_address = 0 if affine is None else affine.ctypes.data
-    tile_stride, column_stride, row_stride = (
-        array.strides if array.ndim == 3 else (TILE * array.strides[0], *array.strides[::-1])
-    )
-    words = [
-        converter(dtype).address,
-        array.ctypes.data,
-        tile_stride,
-        row_stride,
-        column_stride,
-        array.shape[1],
-        form,
-        affine_address,
-        unit,
-    ]
-    return np.array(words, np.int64)
+    layout = _Layout(converter(dtype).address, array.ctypes.data, *strides, array.shape[1], form, affine_address, unit)
+    layout.arrays = array, affine
+    return np.frombuffer(layout, np.int64)
 
 
 @intrinsic

@@ -43,7 +43,7 @@ class ExactPanels(NamedTuple):
     def listed_costs(self, panel: int, matrix: np.ndarray, which: Block) -> Block:
         return pair_costs(self.norm, panel_tile(self.values), self.values[panel], 0, matrix, which, ())
 
-    def listed_error(self, matrix: np.ndarray, row: int, group: int) -> float:
+    def listed_error(self, matrix: np.ndarray, row: int, group: int) -> np.float32:
         return np.float32(0)
 
     def packed_costs(

@@ -8,10 +8,9 @@ import numpy as np
 
 from .convert import TILE, convert
 from .runtime.helpers import helper, record
-from .runtime.scratch import Scratch, empty, flat
-from .simd.across import max_lanes
-from .simd.lanes import bits, magnitude_bits, maximum, minimum
-from .simd.memory import Ahead, address_of, lane_numbers, load, prefetch, registers, store, zeros
+from .runtime.scratch import Scratch, empty
+from .simd.lanes import minimum
+from .simd.memory import Ahead, address_of, lane_numbers, prefetch, store, zeros
 
 
 @helper
@@ -27,7 +26,7 @@ class Rows(NamedTuple):
 
     values: np.ndarray  # C-ordered float32 or float64; it has no rows if they need converting.
     layout: np.ndarray  # For `convert`.
-    index: np.ndarray  # The source row at each position; empty if they are the same.
+    selection: np.ndarray  # The source row at each position; empty if they are the same.
     size: int
 
     def open(self, n_rows: int, scratch: Scratch) -> tuple[np.ndarray, np.ndarray]:
@@ -39,9 +38,9 @@ class Rows(NamedTuple):
 
     def locate(self, positions: np.ndarray, count: int, matrix: np.ndarray) -> None:
         """Change the first `count` positions to the numbers of the rows of `matrix` that hold them."""
-        if len(self.index):
+        if len(self.selection):
             for at in range(count):
-                positions[at] = self.index[positions[at]]
+                positions[at] = self.selection[positions[at]]
         if not len(self.values):
             convert(self.layout, positions, count, matrix)
             for at in range(count):
@@ -56,53 +55,6 @@ class Rows(NamedTuple):
 
     def ahead(self, start: int, n_loops: int) -> Ahead:
         """For prefetching the tile at `start` during `n_loops` loops over the columns."""
-        in_order = len(self.values) and not len(self.index)
+        in_order = len(self.values) and not len(self.selection)
         step = (TILE * self.values.itemsize + n_loops - 1) // n_loops if in_order else 0
         return address_of(self.values) + start * self.values.strides[0], step
-
-
-@record
-class Scan(NamedTuple):
-    """Finds the range of row magnitudes and the zero rows, and can make a clean copy on the way."""
-
-    rows: Rows
-    chunk_size: int
-    small: int  # The bits of the least magnitude that is of no concern.
-    each_row: bool  # If not, rows are looked at one by one only in tiles that have a small entry.
-    copy: np.ndarray  # (n, d), or no rows.
-    extremes: np.ndarray  # (n_chunks, 2): the bits of the least nonzero magnitude, and of the greatest.
-    zero_rows: np.ndarray  # A bit for each row that was looked at.
-
-    def run(self, chunk: int, scratch: Scratch) -> None:
-        rows = self.rows
-        n_columns = rows.values.shape[1]
-        positions, matrix = rows.open(TILE, scratch)
-        register = registers(rows.values, 1, 1)
-        nothing = magnitude_bits(register)
-        least, greatest = self.small, 0
-        for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), TILE):
-            rows.span(start, positions, matrix)
-            count = min(TILE, rows.size - start)
-            if not self.each_row:
-                entries = flat(matrix[positions[0] : positions[0] + count])
-                largest, small = nothing, 0
-                for at in range(0, len(entries), register.width):
-                    entry = magnitude_bits(load(entries, at, register, len(entries) - at))
-                    largest, small = maximum(largest, entry), small | bits((entry > 0) & (entry < self.small))
-                greatest = max(greatest, max_lanes(largest))
-                if not small:
-                    continue
-            zero = 0
-            for lane in range(count):
-                largest = nothing
-                for column in range(0, n_columns, register.width):
-                    values = load(matrix, (positions[lane], column), register, n_columns - column)
-                    largest = maximum(largest, magnitude_bits(values))
-                    if len(self.copy):
-                        store(self.copy, (start + lane, column), values, n_columns - column)
-                magnitude = max_lanes(largest)
-                zero |= np.int64(magnitude == 0) << lane
-                least, greatest = min(least, magnitude if magnitude else least), max(greatest, magnitude)
-            self.zero_rows[start // TILE] = zero
-        self.extremes[chunk, 0] = least
-        self.extremes[chunk, 1] = greatest

@@ -69,7 +69,7 @@ def _sort_roughly(
 @record
 class SortRows(NamedTuple):
     rows: Rows
-    index: np.ndarray  # Out: the source row for each position.
+    selection: np.ndarray  # Out: the source row for each position.
 
     def run(self, chunk: int, scratch: Scratch) -> None:
         rows, start = self.rows, chunk * SEGMENT
@@ -88,8 +88,8 @@ class SortRows(NamedTuple):
         for at in range(size):
             row = np.int64(positions[at])
             if not len(rows.values):
-                row = rows.index[start + row] if len(rows.index) else start + row
-            self.index[start + at] = row
+                row = rows.selection[start + row] if len(rows.selection) else start + row
+            self.selection[start + at] = row
 
 
 @record
@@ -97,9 +97,9 @@ class Unsort(NamedTuple):
     """Puts each position's label at its source row."""
 
     labels: np.ndarray
-    index: np.ndarray
+    selection: np.ndarray
     by_source_row: np.ndarray
 
     def run(self, chunk: int, scratch: Scratch) -> None:
-        for position in range(chunk * SEGMENT, min((chunk + 1) * SEGMENT, len(self.index))):
-            self.by_source_row[self.index[position]] = self.labels[position]
+        for position in range(chunk * SEGMENT, min((chunk + 1) * SEGMENT, len(self.selection))):
+            self.by_source_row[self.selection[position]] = self.labels[position]

@@ -60,7 +60,7 @@ def unpack(panel: np.ndarray, n_columns: int, out: np.ndarray, first_row: int) -
 
 @helper
 def pair_costs(
-    norm: Norm, total: Block, panel: np.ndarray, lane: int, points: np.ndarray, which: Block, ahead: Ahead
+    norm: Norm, total: Block, panel: np.ndarray, lane: int, points: np.ndarray, which: Block | int, ahead: Ahead
 ) -> Block:
     """Add to `total` the cost from each of the points `which` to each lane from `lane` on."""
     for column in range(len(panel)):

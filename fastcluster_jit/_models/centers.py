@@ -60,7 +60,7 @@ def medians(sums: ClusterSums, centers: np.ndarray, clusters: np.ndarray) -> np.
     parts = np.column_stack([largest_first[owners], firsts, np.minimum(firsts + widths[owners], n_columns)])
     rank_shifts = np.zeros(centers.shape)
     task = Medians(points.rows, points.weights, members, ends, parts, centers, rank_shifts)
-    steps = len(parts) * (column_bytes[0] * min(widths[0], n_columns) + 500)
+    steps = len(parts) * (sums.counts[largest_first[0]] * (points.reading_steps + 4 * min(widths[0], n_columns)) + 500)
     points.workers.run(task, len(parts), steps, most_threads=max(2, points.n_bytes // int(column_bytes[0])))
     sums.move_centers(clusters, centers)
     # Ranks ignore outliers. In a normal sample, this is the squared shift over the variance.

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from .._kernels.cholesky import Factorise
+from .._kernels.cholesky import Factorise, Square
 from .._kernels.gaussians import Diagonal, Triangular
 from .._kernels.runtime.threads import Workers
 
@@ -41,7 +41,7 @@ class CovarianceType(ABC):
         """Factors, with NaN in that of any covariance that is not positive definite."""
 
     @abstractmethod
-    def precisions(self, factors: np.ndarray) -> np.ndarray: ...
+    def precisions(self, factors: np.ndarray, workers: Workers) -> np.ndarray: ...
 
     @abstractmethod
     def components(self, means: np.ndarray, factors: np.ndarray, dtype: np.dtype) -> Triangular | Diagonal:
@@ -65,14 +65,18 @@ class Full(CovarianceType):
         return np.einsum("...ii->...i", values)
 
     def factorise(self, covariances: np.ndarray, workers: Workers) -> np.ndarray:
-        size = covariances.shape[-1]
-        matrices = np.ascontiguousarray(covariances, np.float64).reshape(-1, size, size)
-        factors = np.zeros_like(matrices)
-        workers.run(Factorise(matrices, factors), len(matrices), matrices.size * (20 + size / 8))
-        return factors.reshape(covariances.shape)
+        return self._for_each(Factorise, covariances, workers)
 
-    def precisions(self, factors: np.ndarray) -> np.ndarray:
-        return np.einsum("...ik,...jk->...ij", factors, factors)
+    def precisions(self, factors: np.ndarray, workers: Workers) -> np.ndarray:
+        return self._for_each(Square, factors, workers)
+
+    @staticmethod
+    def _for_each(kernel: type[Factorise | Square], values: np.ndarray, workers: Workers) -> np.ndarray:
+        size = values.shape[-1]
+        matrices = np.ascontiguousarray(values, np.float64).reshape(-1, size, size)
+        results = np.zeros_like(matrices)
+        workers.run(kernel(matrices, results), len(matrices), matrices.size * (20 + size / 4))
+        return results.reshape(values.shape)
 
     def components(self, means: np.ndarray, factors: np.ndarray, dtype: np.dtype) -> Triangular:
         n_components, n_columns = means.shape
@@ -113,7 +117,7 @@ class Diag(CovarianceType):
     def factorise(self, covariances: np.ndarray, workers: Workers) -> np.ndarray:
         return 1 / np.sqrt(np.where(covariances > 0, covariances, np.nan))
 
-    def precisions(self, factors: np.ndarray) -> np.ndarray:
+    def precisions(self, factors: np.ndarray, workers: Workers) -> np.ndarray:
         return factors * factors
 
     def components(self, means: np.ndarray, factors: np.ndarray, dtype: np.dtype) -> Diagonal:

@@ -12,6 +12,7 @@ from .._kernels.runtime.threads import Workers
 from .._sources.arrays import FLOAT32, FLOAT64, as_parameter
 from .._sources.options import require_memory
 from .._sources.points import Points
+from .._sources.vetting import vet
 from .covariances import CovarianceType
 
 _FLOAT32_REACH = 1e12  # The largest factor, inverse factor or mean whose square float32 still sums safely.
@@ -55,7 +56,7 @@ class Gaussians(NamedTuple):
         task = Posterior(points.rows, self.for_kernel(points.dtype), logarithms, chunk_size, *outputs)
         points.run(task, chunk_size, steps_per_row)
         if not task.log_densities.min() > OVERFLOWED:
-            points.inspect()
+            vet(points)
             if points.dtype == FLOAT32:
                 return self.posterior(X, workers, FLOAT64, table, logarithms)
         return task
@@ -64,9 +65,8 @@ class Gaussians(NamedTuple):
 def as_mixing_weights(values: Any, name: str, n_components: int) -> np.ndarray:
     weights = as_parameter(values, name, (n_components,))
     if weights.min() < 0 or abs(weights.sum() - 1) > 1e-5:
-        raise ValueError(
-            f"{name} must be non-negative and sum to 1, but the least is {weights.min():g} and the sum {weights.sum():g}."
-        )
+        found = f"the least is {weights.min():g} and the sum is {weights.sum():g}"
+        raise ValueError(f"{name} must be non-negative and sum to 1, but {found}.")
     return weights
 
 

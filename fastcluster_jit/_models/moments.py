@@ -13,7 +13,7 @@ from .._sources.points import NO_INDEX, SMALL, Points, ceil_div
 from .gaussians import Gaussians
 
 _MOST_SLOTS = 32
-_MOST_STEPS_PER_CHUNK = 10**8
+_MOST_STEPS_PER_CHUNK = 5 * 10**7
 
 
 class Statistics(NamedTuple):

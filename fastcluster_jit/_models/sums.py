@@ -43,7 +43,7 @@ class ClusterSums:
         n_moved = int(np.bitwise_count(moved.view(np.uint64)).sum())
         if not n_moved:
             return 0.0
-        steps = n_moved * (40 + self._n_columns * (1 if points.in_place else 4))
+        steps = n_moved * (40 + self._n_columns + points.reading_steps)
         # Each chunk has sums of its own, which must stay small beside the rows that it adds.
         affordable = max(2, points.size // (32 * n_clusters))
         n_chunks = max(1, min(n_moved // (8 * n_clusters), steps // 50_000, max(16, steps // 10**7), affordable))

@@ -38,7 +38,7 @@ def _as_array(values: Any, name: str) -> np.ndarray:
     if hasattr(values, "tocsr"):
         raise NotNumericError(f"{name} is sparse, and dense data is required. Convert it with .toarray().")
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        values = values.astype(np.float64).filled(np.nan)
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     elif hasattr(values, "iloc") and values.ndim == 2:
         kinds = set(values.dtypes)
         plain = len(kinds) == 1 and isinstance(next(iter(kinds)), np.dtype)
@@ -97,7 +97,7 @@ def as_parameter(values: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
         raise ValueError(f"{name} must have shape {shape}, but has shape {array.shape}.")
     if array.dtype.kind not in "biuf":
         array = _from_objects(array.reshape(-1, shape[-1] if len(shape) > 1 else 1), name, None).reshape(shape)
-    array = np.require(array, np.float64, "CA")
+    array = np.require(array, np.float64, ("C", "A"))
     require_finite(array, name)
     return array
 

@@ -71,7 +71,7 @@ def kmeans(
     if metric == "cosine":
         every_row, centers, counted = _unit(every_row), _unit(centers), counted & every_row.any(axis=1)
     rows, weights = every_row[counted], every_weight[counted]
-    n_iter, previous = 0, None
+    n_iter, previous = 0, np.empty(0)
     while n_iter < max_iter and not np.array_equal(centers, previous):
         n_iter, previous = n_iter + 1, centers.copy()
         table = costs(rows, centers, metric)

@@ -29,7 +29,7 @@ def cached(dispatcher: Any) -> Any:
 
 def callback(function: Callable[..., Any], *arguments: Any) -> Any:
     """Compile `function` once, for kernels to call by its address."""
-    compiled = CFunc(function, (arguments, numba.void), {}, {"error_model": "numpy"})
+    compiled: Any = CFunc(function, (arguments, numba.void), {}, {"error_model": "numpy"})
     compiled._cache = SignatureCache(function)
     compiled.compile()
     return compiled

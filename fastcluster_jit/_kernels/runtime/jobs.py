@@ -110,12 +110,17 @@ def _fill_queues(job: np.ndarray, first: int, stop: int, n_threads: int) -> None
 
 @cached
 @njit(nogil=True, no_cfunc_wrapper=True, _nrt=False)
-def start(task: Any, job: np.ndarray, first: int, stop: int, n_threads: int) -> None:
-    """Queue the chunks from `first` to `stop`. If there is to be one thread, run them too."""
+def start(task: Any, job: np.ndarray, first: int, stop: int, n_threads: int, alone: bool) -> None:
+    """Queue the chunks from `first` to `stop`. If `alone`, run them too."""
     _fill_queues(job, first, stop, n_threads)
     _stage(task, job)
-    if n_threads == 1:
+    if alone:
         _work(job, 0)
+
+
+def abandon(job: np.ndarray) -> None:
+    """Let no further chunk begin."""
+    job[_QUEUES + 1 : _TASK : _QUEUE_WORDS] = 0
 
 
 def work(job: np.ndarray, thread: int, task: Any) -> None:

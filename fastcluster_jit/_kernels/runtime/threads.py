@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import multiprocessing
 import os
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import numba
@@ -16,7 +17,7 @@ from . import jobs
 
 # Work is counted in steps of about one CPU cycle.
 _STEPS_PER_THREAD = 40_000  # Less is not worth waking a thread.
-_STEPS_PER_SLICE = 150_000_000  # Python looks for Ctrl-C between slices.
+_STEPS_PER_SLICE = 100_000_000  # Python looks for Ctrl-C between slices.
 
 
 def _numba_threads_started() -> bool:
@@ -94,17 +95,21 @@ def load_parallel_loop() -> None:
         jobs.work_in_parallel(jobs.new_job(), 0)
 
 
-def _work_on_pool(job: np.ndarray, task: Any, n_threads: int) -> None:
+def _work_on_pool(job: np.ndarray, task: Any, n_threads: int, only_wait: bool) -> None:
+    """With `only_wait`, this thread does no chunks itself, so Ctrl-C reaches it in the middle of one."""
     helpers: list[Future[None]] = []
     try:
-        for thread in range(1, n_threads):
-            helpers.append(_process.pool.submit(jobs.work, job, thread, task))
-    except RuntimeError:
-        pass  # The interpreter is shutting down or is out of threads, so this one does the rest.
-    jobs.work(job, 0, task)
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+        # RuntimeError: the interpreter is shutting down or is out of threads, so this one does the rest.
+        with contextlib.suppress(RuntimeError):
+            for thread in range(0 if only_wait else 1, n_threads):
+                helpers.append(_process.pool.submit(jobs.work, job, thread, task))
+        if only_wait:
+            wait(helpers)
+        jobs.work(job, 0, task)
+        wait([helper for helper in helpers if not helper.cancel()])
+    except BaseException:
+        jobs.abandon(job)
+        raise
 
 
 class Workers:
@@ -124,16 +129,17 @@ class Workers:
             self._n_threads = self._n_threads or default_thread_count()
             n_threads = min(n_threads, self._n_threads)
         n_threads = max(n_threads, 1)
-        per_slice = n_threads * max(1, int(n_chunks * _STEPS_PER_SLICE / (steps + 1)))
-        per_slice = min(per_slice, wave or per_slice)
+        n_rounds = int(n_chunks * _STEPS_PER_SLICE / (steps + 1))
+        per_slice = min(n_threads * max(1, n_rounds), wave or n_chunks)
         for first in range(0, n_chunks, per_slice):
-            jobs.start(task, job, first, min(first + per_slice, n_chunks), n_threads)
-            if n_threads > 1:
+            alone = n_threads == 1 and n_rounds > 0
+            jobs.start(task, job, first, min(first + per_slice, n_chunks), n_threads, alone)
+            if not alone:
                 on_main_thread = threading.current_thread() is threading.main_thread()
-                if on_main_thread and n_threads <= _process.numba_threads:
+                if n_rounds and on_main_thread and n_threads <= _process.numba_threads:
                     _work_on_numba_threads(job, n_threads)
                 else:
-                    _work_on_pool(job, task, n_threads)
+                    _work_on_pool(job, task, n_threads, only_wait=not n_rounds)
             if job[jobs.FAILED]:
                 checked = " or indexed out of bounds" if numba.config.BOUNDSCHECK else ""
                 raise MemoryError(f"the {type(task).__name__} kernel ran out of memory{checked}")

@@ -93,7 +93,7 @@ def row_totals(block: Block) -> Block:
     rows = [block[row] for row in range(height)]
     run = 1
     while len(rows) > 1:
-        rows = [operator.add(*_interleave(*rows[row : row + 2], run)) for row in range(0, len(rows), 2)]
+        rows = [operator.add(*_interleave(rows[row], rows[row + 1], run)) for row in range(0, len(rows), 2)]
         run *= 2
     return _reduce_lanes(operator.add, rows[0], height)
 

@@ -59,8 +59,8 @@ def lane_numbers(like: Block) -> Block:
 def _pointers(array: TracedArray, index: Any, width: int, count: Operand) -> list[ir.Value]:
     context, builder = array.context, array.builder
     origin = constant(builder, INDEX, [[0]])
-    parts = index if isinstance(index, tuple) else (index,)
-    parts = [part.astype(INDEX) if isinstance(part, Block) else origin + part for part in parts]
+    given = index if isinstance(index, tuple) else (index,)
+    parts = [part.astype(INDEX) if isinstance(part, Block) else origin + part for part in given]
     height = max(part.height for part in parts)
     view = context.make_array(array.type)(context, builder, array.value)
     pointers = []

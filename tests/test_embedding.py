@@ -1,0 +1,242 @@
+"""The library inside a host program, each case in a process of its own."""
+
+import os
+import shutil
+import signal
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+from support import output_of, run_python, start_python
+
+import fastcluster_jit as fcj
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, signals and OpenMP")
+each_layer = pytest.mark.parametrize("layer", ["omp", "workqueue"])
+
+FIT = """
+import multiprocessing, os, threading
+import numpy as np
+
+X = np.random.default_rng(0).random((60_000, 3), np.float32)
+
+def fit(_=None, **options):
+    import fastcluster_jit as fcj
+    kmeans = fcj.KMeans(16, max_iter=5, tol=0, random_state=0, **options).fit(X)
+    mixture = fcj.GaussianMixture(4, max_iter=3, tol=0, random_state=0, **options).fit(X)
+    return kmeans.cluster_centers_.tobytes() + mixture.means_.tobytes()
+
+def host_kernel():
+    import numba
+    @numba.njit(parallel=True, nogil=True)
+    def total(values):
+        result = 0.0
+        for at in numba.prange(len(values)):
+            result += values[at]
+        return result
+    total(np.ones(10))
+    return total
+
+if __name__ == "__main__":
+"""
+
+HOSTS = {
+    "threads": """
+        from concurrent.futures import ThreadPoolExecutor
+        with ThreadPoolExecutor(6) as pool:
+            futures = [pool.submit(fit) for _ in range(12)]
+            results = [fit() for _ in range(3)] + [future.result() for future in futures]
+    """,
+    "fork": """
+        results = [fit(), fit(n_threads=5)]
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            results += pool.map(fit, range(4))
+        results.append(fit())
+    """,
+    "spawn": """
+        results = [fit()]
+        multiprocessing.set_start_method("spawn")
+        with multiprocessing.Pool(2) as pool:
+            results += pool.map(fit, range(2))
+    """,
+    "joblib": """
+        import joblib
+        results = [fit()]
+        for backend in ("loky", "threading", "multiprocessing"):
+            results += joblib.Parallel(2, backend=backend)(joblib.delayed(fit)() for _ in range(2))
+    """,
+    "first imported after the host's threads and a fork": """
+        host_kernel()
+        reader, writer = os.pipe()
+        if os.fork() == 0:
+            os.write(writer, fit())
+            os._exit(0)
+        os.close(writer)
+        results = [os.read(reader, 10_000), fit()]
+    """,
+    "the host's parallel code in another thread": """
+        results, done = [fit()], threading.Event()
+        total = host_kernel()
+        def keep_busy():
+            while not done.is_set():
+                total(np.ones(100_000))
+        thread = threading.Thread(target=keep_busy)
+        thread.start()
+        results += [fit(), fit()]
+        done.set()
+    """,
+    "after the main thread has ended": """
+        results = [fit(), fit()]
+        def late():
+            threading.main_thread().join()
+            os._exit(fit() != results[0])
+        threading.Thread(target=late).start()
+    """,
+}
+
+
+def run_host(tmp_path, body, **environment):
+    script = tmp_path / "host.py"
+    script.write_text(FIT + textwrap.indent(textwrap.dedent(body), "    "))
+    return run_python(script, NUMBA_NUM_THREADS=2, **environment)
+
+
+@each_layer
+@pytest.mark.parametrize("host", HOSTS)
+def test_same_result_in_every_host(host, layer, tmp_path):
+    body = textwrap.dedent(HOSTS[host]) + "print(len(results) > 1, len(set(results)), flush=True)"
+    assert run_host(tmp_path, body, NUMBA_THREADING_LAYER=layer) == "True 1"
+
+
+@each_layer
+def test_n_threads_is_for_that_call_alone(layer, tmp_path):
+    body = """
+        import numba, fastcluster_jit as fcj
+        from fastcluster_jit._kernels.runtime import jobs
+        from unittest import mock
+        for n_threads in (1, 2, 5):
+            with mock.patch.object(jobs, "start", wraps=jobs.start) as start:
+                fit(n_threads=n_threads)
+            print(max(call.args[4] for call in start.call_args_list), end=" ")
+        print(len(jobs.work_in_parallel.signatures), end=" ")
+        numba.set_num_threads(1)
+        fit(n_threads=2)
+        print(numba.get_num_threads())
+    """
+    assert run_host(tmp_path, body, NUMBA_THREADING_LAYER=layer) == f"1 2 5 {int(layer == 'omp')} 1"
+
+
+@pytest.mark.skipif(os.cpu_count() < 2, reason="needs two CPUs")
+@pytest.mark.parametrize(
+    ("limit", "expected"),
+    [
+        ("pass", 2),
+        ("os.environ['OMP_NUM_THREADS'] = '1,4'", 1),
+        ("os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])", 1),
+        ("import joblib; joblib.cpu_count = lambda: 1", 1),  # It is joblib that reads container quotas.
+    ],
+)
+def test_default_thread_count(limit, expected):
+    code = f"""
+        import os
+        from fastcluster_jit._kernels.runtime.threads import default_thread_count
+        {limit}
+        print(default_thread_count())
+    """
+    assert run_python(code, NUMBA_NUM_THREADS=2, OMP_NUM_THREADS="") == str(expected)
+
+
+LONG_CALLS = {
+    "many chunks": "fcj.assign(np.broadcast_to(X[0], (10**7, 40)), X, metric='manhattan')",
+    "one long chunk": "fcj.responsibilities(np.ones((1, 5000)), [1], np.ones((1, 5000)), np.eye(5000)[None])",
+}
+
+
+@each_layer
+@pytest.mark.parametrize("call", LONG_CALLS)
+def test_ctrl_c_stops_a_long_call(layer, call):
+    """The call would run for seconds or minutes. bench/ has the time that stopping takes."""
+    code = f"""
+        import os, signal, numpy as np, fastcluster_jit as fcj
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        X = np.random.default_rng(0).random((20_000, 40))
+        def small_calls():
+            return fcj.assign(X, X[:9], metric="manhattan")[1].sum(), fcj.responsibilities([[1]], [1], [[1]], [[[1]]])
+        before = small_calls()
+        print("ready", flush=True)
+        try:
+            {LONG_CALLS[call]}
+        except KeyboardInterrupt:
+            print("stopped", small_calls() == before, flush=True)
+        os._exit(0)
+    """
+    process = start_python(code, NUMBA_THREADING_LAYER=layer)
+    assert process.stdout.readline() == "ready\n"
+    time.sleep(0.7)
+    process.send_signal(signal.SIGINT)
+    assert output_of(process) == "stopped True"
+
+
+ASSIGN = """
+    import numpy as np, fastcluster_jit as fcj
+    from fastcluster_jit._kernels.runtime import jobs
+    for dtype in {dtypes}:
+        print(fcj.assign(np.array([[3, 4]], dtype), np.zeros((1, 2), dtype), metric="manhattan")[1][0], end=" ")
+    print("compiled" if jobs.start.stats.cache_misses else "loaded")
+"""
+
+
+def test_the_cache_survives_concurrent_writers_and_damage(tmp_path):
+    orders = [["f4", "f8"], ["f8", "f4"]] * 2
+    for process in [start_python(ASSIGN.format(dtypes=order), NUMBA_CACHE_DIR=tmp_path) for order in orders]:
+        assert output_of(process).startswith("7.0 7.0")
+    assert run_python(ASSIGN.format(dtypes=orders[0]), NUMBA_CACHE_DIR=tmp_path) == "7.0 7.0 loaded"
+    for suffix in ("nbi", "nbc"):
+        for path in tmp_path.rglob(f"*start*.{suffix}"):
+            path.write_bytes(path.read_bytes()[:40])
+        for outcome in ("compiled", "loaded"):
+            assert run_python(ASSIGN.format(dtypes=["f4"]), NUMBA_CACHE_DIR=tmp_path) == f"7.0 {outcome}"
+
+
+@pytest.fixture
+def install(tmp_path):
+    ignore = shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(Path(fcj.__file__).parent, tmp_path / "fastcluster_jit", ignore=ignore)
+
+
+def test_an_edit_to_a_helper_is_noticed(install):
+    code, options = ASSIGN.format(dtypes=["f4"]), {"cwd": install.parent, "PYTHONDONTWRITEBYTECODE": 1}
+    assert run_python(code, **options) == "7.0 compiled"
+    norms = install / "_kernels" / "norms.py"
+    norms.write_text(norms.read_text().replace("abs(difference)", "abs(difference) * 2"))
+    assert run_python(code, **options) == "14.0 compiled"
+
+
+def test_an_install_with_no_writable_folder(install):
+    # Files in the places of the cache folders stop root too, which permissions would not.
+    for folder in [install, *(path for path in install.rglob("*") if path.is_dir())]:
+        (folder / "__pycache__").touch()
+    blocked = install / "__pycache__"
+    places = {"HOME": blocked, "XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": blocked}
+    assert run_python(ASSIGN.format(dtypes=["f4"]), cwd=install.parent, **places) == "7.0 compiled"
+    assert not list(install.rglob("*.nbi"))
+
+
+def test_warmup_leaves_nothing_to_compile():
+    code = """
+        import numpy as np, fastcluster_jit as fcj
+        from fastcluster_jit._kernels.runtime import jobs
+        fcj.warmup(["f4"])
+        compiled, rng = len(jobs.start.signatures), np.random.default_rng(1)
+        for n_columns, k in [(1, 2), (5, 40), (30, 3), (300, 200)]:
+            X = rng.standard_normal((5000, n_columns), np.float32)
+            for metric in ("euclidean", "manhattan", "cosine"):
+                fcj.KMeans(k, metric=metric, max_iter=3, tol=0).fit(X, sample_weight=rng.random(5000)).transform(X)
+                fcj.assign(X, X[:k], metric=metric)
+            for kind in ("tied", "spherical"):
+                fcj.GaussianMixture(3, covariance_type=kind, max_iter=3, tol=0).fit(X).predict_proba(X)
+        print([signature[0].instance_class.__name__ for signature in jobs.start.signatures[compiled:]])
+    """
+    assert run_python(code) == "[]"

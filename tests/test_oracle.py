@@ -1,0 +1,250 @@
+"""Every kernel against the NumPy reference, on ragged shapes. test_targets.py repeats this for other CPUs."""
+
+import contextlib
+import warnings
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from support import COVARIANCE_TYPES, DTYPES, METRICS, assert_nearest, blobs, mixture_start
+
+import fastcluster_jit as fcj
+from fastcluster_jit import reference
+
+seeds = st.integers(0, 2**32)
+row_counts = st.sampled_from([1, 2, 15, 63, 64, 65, 257, 1025, 2500]) | st.integers(1, 700)
+cluster_counts = st.sampled_from([1, 2, 3, 5, 16, 17, 33, 70])
+NARROW, WIDE = [1, 2, 3, 5, 8, 9, 15, 16], [17, 31, 32, 33, 67, 130]
+column_counts = st.sampled_from(NARROW + WIDE)
+
+NO_COPY = {"_sources.points.SMALL": 0, "_sources.points.COPY_LIMIT": 0}
+SORTED = {"_fit.boxed._SORT_FROM_CLUSTERS": 1, "_fit.boxed._SORT_FROM_ROWS": 1}
+NO_SCREEN = {"_fit.screening._FROM_CLUSTERS": 10**9}
+INT16 = {"_fit.screening._FROM_CLUSTERS": 1, "_fit.screening._INT8_FROM_PRODUCTS": 10**9}
+INT8 = {f"_fit.screening._{name}": 1 for name in ("FROM_CLUSTERS", "INT8_FROM_PRODUCTS", "INT8_FROM_COLUMNS")}
+STRATEGIES = {
+    "unsorted boxes": (NARROW, {"_fit.boxed._SORT_FROM_CLUSTERS": 10**9}),
+    "sorted boxes": (NARROW, SORTED),
+    "boxes without a copy": (NARROW, SORTED | NO_COPY),
+    "listed bounds": (WIDE, NO_SCREEN | {"_fit.groups._LISTING_STEPS": 0}),
+    "dense bounds": (WIDE, NO_SCREEN | {"_fit.groups._LISTING_STEPS": 1e9}),
+    "two large groups": (WIDE, {"_fit.bounded._MOST_GROUPS": 2}),
+    "bounds without a copy": (WIDE, NO_COPY),
+    "int16 screen": (WIDE, INT16),
+    "int8 screen": (WIDE, INT8),
+}
+
+
+@contextlib.contextmanager
+def forced(thresholds):
+    with contextlib.ExitStack() as stack:
+        for name, value in thresholds.items():
+            stack.enter_context(mock.patch(f"fastcluster_jit.{name}", value))
+        yield
+
+
+def awkward_rows(rng, kind, n_rows, n_columns, dtype):
+    X = blobs(rng, n_rows, n_columns)
+    if kind == "ties":
+        X = rng.integers(-2, 3, X.shape)
+    elif kind == "duplicates":
+        X = X[rng.integers(1 + n_rows // 8, size=n_rows)]
+    elif kind == "offset":
+        X += 1e3 if dtype == np.float32 else 1e9
+    elif kind == "outliers":
+        X *= 10.0 ** rng.choice([0, 3, 8], (n_rows, 1), p=[0.96, 0.02, 0.02])
+    return X.astype(dtype)
+
+
+kinds = st.sampled_from(["blobs", "ties", "duplicates", "offset", "outliers"])
+
+
+def tolerance(dtype):
+    return 3e-5 if dtype == np.float32 else 1e-11
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("metric", METRICS)
+@given(seeds, kinds, row_counts, column_counts, cluster_counts, st.sampled_from("CF"))
+def test_assign_and_transform(metric, dtype, seed, kind, n_rows, n_columns, n_clusters, order):
+    rng = np.random.default_rng(seed)
+    rows = awkward_rows(rng, kind, n_rows + n_clusters, n_columns, dtype)
+    X, centers = np.asarray(rows[:n_rows], order=order), rows[n_rows:]
+    expected = reference.distances(X, centers, metric)
+    close = {"rtol": tolerance(dtype), "atol": tolerance(dtype) if metric == "cosine" else 0}
+
+    labels, distances = fcj.assign(X, centers, metric=metric)
+    assert_nearest(X, centers, labels, metric)
+    assert_allclose(distances, expected.min(axis=1), **close)
+    assert distances.dtype == dtype
+    if kind == "ties" and metric != "cosine":
+        assert_array_equal(labels, expected.argmin(axis=1))
+
+    model = fcj.KMeans(metric=metric)
+    model.cluster_centers_ = centers
+    assert_allclose(model.transform(X), expected, **close)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("screen", [INT16, INT8], ids=["int16", "int8"])
+@given(seeds, kinds, row_counts, st.sampled_from(WIDE), cluster_counts)
+def test_screened_assign_has_the_plain_labels(screen, dtype, seed, kind, n_rows, n_columns, n_clusters):
+    rng = np.random.default_rng(seed)
+    X = awkward_rows(rng, kind, n_rows, n_columns, dtype)
+    centers = X[rng.integers(n_rows, size=n_clusters)]
+    with forced(NO_SCREEN):
+        plain_labels, plain_distances = fcj.assign(X, centers)
+    with forced(screen | {"_fit.nearest._SCREEN_FROM_ROWS": 1, "_fit.nearest._SCREEN_FROM_PRODUCTS": 1}):
+        labels, distances = fcj.assign(X, centers)
+    assert_array_equal(labels, plain_labels)
+    assert_allclose(distances, plain_distances, rtol=tolerance(dtype))
+
+
+def check_steps(X, start, metric, weights, n_steps=7):
+    """Each step's centres follow from the labels before it, and its labels and cost from those centres."""
+    model = fcj.KMeans(len(start), metric=metric, init=start, tol=0, max_iter=n_steps)
+    row_weights = np.ones(len(X)) if weights is None else weights
+    counted = (row_weights > 0) & (X.any(axis=1) | (metric != "cosine"))
+    labels, precision = fcj.assign(X, start, metric=metric)[0], tolerance(X.dtype)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Number of distinct clusters")
+        for step in model.iterate(X, sample_weight=weights):
+            for cluster in np.unique(labels[counted]):
+                rows, shares = X[counted & (labels == cluster)], row_weights[counted & (labels == cluster)]
+                old = step.centers[[cluster]]
+                center = reference.kmeans(rows, old, metric=metric, sample_weight=shares, max_iter=1).centers[0]
+                if metric == "manhattan":
+                    assert_array_equal(step.centers[cluster], center.astype(X.dtype))
+                elif metric == "cosine":
+                    costs = shares @ reference.costs(rows, [step.centers[cluster], center], metric)
+                    assert costs[0] <= costs[1] + precision * shares.sum()
+                else:
+                    assert_allclose(step.centers[cluster], center, atol=precision * np.abs(rows).max() / 30)
+            labels = step.labels
+            assert_nearest(X, step.centers, labels, metric)
+            cost = row_weights @ reference.costs(X, step.centers, metric).min(axis=1)
+            slack = precision * row_weights.sum() * (metric == "cosine")
+            assert_allclose(
+                step.objective, cost, rtol=100 * precision if X.dtype == np.float64 else precision, atol=slack
+            )
+    assert_allclose(model.cluster_sizes_, np.bincount(labels, row_weights, len(start)))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@given(seeds, kinds, st.sampled_from(METRICS), row_counts, cluster_counts, st.sampled_from(["none", "whole", "real"]))
+def test_lloyd_steps(strategy, dtype, seed, kind, metric, n_rows, n_clusters, weighting):
+    rng = np.random.default_rng(seed)
+    widths, thresholds = STRATEGIES[strategy]
+    X = np.asarray(awkward_rows(rng, kind, n_rows, rng.choice(widths), dtype), order=rng.choice(["C", "F"]))
+    X[0, 0] += not X[0].any()
+    weights = {"none": None, "whole": rng.integers(0, 4, n_rows) * 1.0, "real": rng.lognormal(0, 2, n_rows)}[weighting]
+    if weights is not None:
+        weights[0] = 1
+    n_clusters = min(n_clusters, n_rows if weights is None else np.count_nonzero(weights))
+    start = X[rng.choice(np.flatnonzero(X.any(axis=1)), n_clusters)]
+    with forced(thresholds):
+        check_steps(X, start, metric, weights)
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize(("metric", "center"), [*((metric, "auto") for metric in METRICS), ("manhattan", "mean")])
+def test_whole_fit_equals_plain_lloyd(strategy, metric, center, rng):
+    widths, thresholds = STRATEGIES[strategy]
+    X, weights = blobs(rng, 3000, widths[2], separation=1), rng.uniform(0.5, 2, 3000)
+    start = np.vstack([X[:38], X[:2]])  # Two clusters begin empty.
+    expected = reference.kmeans(X, start, metric=metric, center=center, sample_weight=weights, max_iter=25)
+    with forced(thresholds):
+        model = fcj.KMeans(40, metric=metric, center=center, init=start, tol=0, max_iter=25)
+        model.fit(X, sample_weight=weights)
+    assert_array_equal(model.labels_, expected.labels)
+    assert_allclose(model.cluster_centers_, expected.centers, atol=1e-11)
+    assert model.inertia_ == pytest.approx(expected.inertia, rel=1e-11)
+    assert model.n_iter_ == expected.n_iter
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_more_than_one_sorted_segment(metric, rng):
+    X = rng.integers(0, 256, (270_001, 3)).astype(np.float32)
+    check_steps(X, X[:17], metric, None, n_steps=2)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@given(seeds, st.integers(1, 3000), st.sampled_from([0.1, 1, 12]), st.booleans())
+def test_medians_of_heavy_tails_are_numpy_s(dtype, seed, n_rows, sigma, weighted):
+    rng = np.random.default_rng(seed)
+    X = (rng.lognormal(0, sigma, (n_rows, 3)).clip(1e-8, 1e12) * rng.choice([-1, 0, 1, 1], (n_rows, 3))).astype(dtype)
+    repeats = rng.integers(1, 4 if weighted else 2, n_rows)
+    model = fcj.KMeans(1, metric="manhattan", init=X[:1]).fit(X, sample_weight=repeats / 10 if weighted else None)
+    assert_array_equal(model.cluster_centers_[0], np.median(X.repeat(repeats, axis=0), axis=0))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@given(seeds, st.sampled_from(METRICS), st.integers(1, 400), column_counts, st.integers(1, 40), st.booleans())
+def test_seeding_takes_the_best_trial(dtype, seed, metric, n_rows, n_columns, n_clusters, weighted):
+    """With far more trials than rows, every round sees every row, so its choice is the oracle's."""
+    rng = np.random.default_rng(seed)
+    distinct = blobs(rng, 12, max(n_columns, 2), dtype=dtype)
+    X = distinct[rng.integers(12, size=n_rows)]
+    weights = rng.uniform(1, 2, n_rows) if weighted else np.ones(n_rows)
+    with forced(SORTED):
+        centers, indices = fcj.kmeans_plusplus(
+            X,
+            min(n_clusters, n_rows),
+            metric=metric,
+            sample_weight=weights if weighted else None,
+            n_local_trials=3000,
+            random_state=seed,
+        )
+    assert_array_equal(centers, X[indices])
+    assert len(set(indices)) == len(indices)
+    table = reference.costs(X, X, metric)
+    for count in range(1, min(len(indices), len(np.unique(X, axis=0)))):
+        own = table[:, indices[:count]].min(axis=1)
+        totals = weights @ np.minimum(table, own[:, None])
+        likely = np.array([(weights * own)[(X == row).all(axis=1)].sum() for row in X]) > 0.01 * (weights @ own)
+        assert totals[indices[count]] <= totals[likely].min() + 1e-4 * (weights @ own)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("covariance_type", COVARIANCE_TYPES)
+@given(seeds, row_counts, column_counts, st.sampled_from([1, 2, 3, 7, 18]))
+def test_responsibilities(covariance_type, dtype, seed, n_rows, n_columns, n_components):
+    rng = np.random.default_rng(seed)
+    X = blobs(rng, n_rows + n_components, n_columns, dtype=dtype)
+    start = mixture_start(rng, X, n_components, covariance_type)[:3]
+    found = fcj.responsibilities(X[:n_rows], *start, covariance_type=covariance_type)
+    expected = reference.responsibilities(X[:n_rows], *start, covariance_type=covariance_type)
+    assert_allclose(found[0], expected[0], rtol=tolerance(dtype), atol=tolerance(dtype) * np.abs(expected[1]).max())
+    assert_allclose(found[1], expected[1], rtol=tolerance(dtype))
+    assert found[0].dtype == found[1].dtype == dtype
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("covariance_type", COVARIANCE_TYPES)
+@given(seeds, row_counts, column_counts, st.sampled_from([1, 2, 3, 7, 18]), st.booleans(), st.sampled_from([0.5, 4]))
+def test_em_step(covariance_type, dtype, seed, n_rows, n_columns, n_components, weighted, separation):
+    rng = np.random.default_rng(seed)
+    X = blobs(rng, n_rows, n_columns, separation=separation, dtype=dtype)
+    n_components = min(n_components, n_rows)
+    weights, means, covariances, precisions = mixture_start(rng, X, n_components, covariance_type)
+    shared = {"covariance_type": covariance_type, "reg_covar": 0.1}
+    row_weights = rng.uniform(0.2, 3, n_rows) if weighted else None
+    model = fcj.GaussianMixture(
+        n_components, weights_init=weights, means_init=means, precisions_init=precisions, max_iter=1, tol=0, **shared
+    ).fit(X, sample_weight=row_weights)
+    expected = reference.gaussian_mixture(X, weights, means, covariances, sample_weight=row_weights, n_iter=1, **shared)
+    precision = 10 * tolerance(dtype)
+    assert_allclose(model.weights_, expected.weights, rtol=precision)
+    assert_allclose(model.means_, expected.means, atol=precision)
+    assert_allclose(model.covariances_, expected.covariances, atol=precision * expected.covariances.max())
+    assert model.lower_bound_ == pytest.approx(expected.lower_bound, rel=precision)
+    log_shares, log_densities = reference.responsibilities(
+        X, model.weights_, model.means_, model.covariances_, covariance_type=covariance_type
+    )
+    assert_allclose(model.score_samples(X), log_densities, atol=precision * n_columns)
+    assert_allclose(model.predict_proba(X), np.exp(log_shares), atol=precision * n_columns)
+    assert_array_equal(model.predict(X), model.predict_proba(X).argmax(axis=1))
