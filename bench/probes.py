@@ -69,6 +69,28 @@ def footprint(name: str, path: Path, mmap_mode: str | None) -> tuple[float, int]
     return seconds, tracemalloc.get_traced_memory()[1]
 
 
+def interrupt_delay(name: str) -> float:
+    """The longest wait from a SIGINT to its KeyboardInterrupt, over moments spread through a large fit."""
+    import os
+    import signal
+    import threading
+
+    import numpy as np
+
+    X = np.random.default_rng(0).standard_normal((4_000_000, 32), np.float32)
+    _estimator(name)(64, max_iter=1, tol=0).fit(X[:20_000])
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    delays = []
+    for moment in (0.01, 0.1, 0.5, 1.5, 3):
+        due = time.perf_counter() + moment
+        threading.Timer(moment, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            _estimator(name)(64, max_iter=10**6, tol=0).fit(X)
+        except KeyboardInterrupt:
+            delays.append(time.perf_counter() - due)
+    return max(delays)
+
+
 def machine_limits() -> tuple[float, float]:
     """Return float32 multiply-adds a second in a matrix product, and bytes a second in a streaming read."""
     import numpy as np

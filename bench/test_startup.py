@@ -73,6 +73,13 @@ def test_one_row(probe: Probe, results: Results) -> None:
 
 
 @estimators
+def test_interrupt(probe: Probe, results: Results, name: str) -> None:
+    results.figures.append(
+        _under(f"Ctrl-C during `{name}.fit`, 4,000,000 x 32", probe(probes.interrupt_delay, name), 0.5)
+    )
+
+
+@estimators
 def test_memory_growth(probe: Probe, results: Results, tmp_path: Path, name: str) -> None:
     sizes = 100_000, 1_000_000
     runs = []

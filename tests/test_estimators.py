@@ -10,7 +10,6 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from support import COVARIANCE_TYPES, METRICS, assert_same_partition, blobs, groups, run_python
 
 import fastcluster_jit as fcj
-from fastcluster_jit import reference
 
 ESTIMATORS = [
     *(fcj.KMeans(18, metric=metric, random_state=0) for metric in METRICS),
@@ -146,16 +145,18 @@ def test_a_callable_init_is_called_for_each_start(rng):
     assert len(set(calls)) == 10
 
 
-def test_manhattan_with_mean_centres_stops_when_it_cycles():
-    for seed in range(400):
-        X = np.random.default_rng(seed).standard_normal((40, 4))
-        if reference.kmeans(X, X[:3], metric="manhattan", center="mean", max_iter=60).n_iter == 60:
-            with pytest.warns(ConvergenceWarning, match="repeat"):
-                model = fcj.KMeans(3, metric="manhattan", center="mean", init=X[:3], tol=0, max_iter=10**9).fit(X)
-            assert model.n_iter_ < 60
-            assert not model.converged_
-            return
-    pytest.fail("none of the inputs cycles")
+def test_a_rule_that_need_not_descend_stops_when_it_cycles(monkeypatch):
+    # Real cycles of Manhattan assignment with mean centres are too rare to find, so force one.
+    def swap_centers(sums, centers, clusters):
+        centers[:] = centers[::-1].copy()
+        sums.move_centers(clusters, centers)
+        return np.ones(len(clusters))
+
+    monkeypatch.setattr("fastcluster_jit._estimators.kmeans.means", swap_centers)
+    model = fcj.KMeans(2, metric="manhattan", center="mean", init=[[0], [9]], tol=0, max_iter=10**9)
+    with pytest.warns(ConvergenceWarning, match="repeat"):
+        model.fit([[0], [1], [8], [9]])
+    assert (model.n_iter_, model.converged_) == (3, False)
 
 
 @pytest.mark.parametrize("covariance_type", COVARIANCE_TYPES)

@@ -37,7 +37,10 @@ FORMS = {
     "read-only": read_only,
     "unaligned": unaligned,
     "masked": np.ma.masked_array,
-    **{dtype: lambda X, dtype=dtype: X.astype(dtype) for dtype in "? u1 i1 >u2 i2 u4 >i4 u8 i8 f2 >f2 >f8 g O".split()},
+    **{
+        dtype: lambda X, dtype=dtype: X.astype(dtype)
+        for dtype in ["?", "u1", "i1", ">u2", "i2", "u4", ">i4", "u8", "i8", "f2", ">f2", ">f8", "g", "O"]
+    },
 }
 ESTIMATORS = [
     *(fcj.KMeans(16, metric=metric, max_iter=4, tol=0, random_state=0) for metric in METRICS),

@@ -205,7 +205,7 @@ def test_seeding_takes_the_best_trial(dtype, seed, metric, n_rows, n_columns, n_
     for count in range(1, min(len(indices), len(np.unique(X, axis=0)))):
         own = table[:, indices[:count]].min(axis=1)
         totals = weights @ np.minimum(table, own[:, None])
-        likely = np.array([(weights * own)[(X == row).all(axis=1)].sum() for row in X]) > 0.01 * (weights @ own)
+        likely = np.array([(weights * own)[(row == X).all(axis=1)].sum() for row in X]) > 0.01 * (weights @ own)
         assert totals[indices[count]] <= totals[likely].min() + 1e-4 * (weights @ own)
 
 

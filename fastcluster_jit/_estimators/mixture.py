@@ -18,7 +18,7 @@ from .._kernels.gaussians import Posterior
 from .._models.covariances import COVARIANCE_TYPES, CovarianceType
 from .._models.gaussians import Gaussians, as_factors, as_mixing_weights
 from .._sources.arrays import as_parameter, as_weights, common_dtype
-from .._sources.options import Seed, as_count, as_generator, as_non_negative, as_verbosity, as_workers, choose
+from .._sources.options import Seed, as_count, as_flag, as_generator, as_non_negative, as_verbosity, as_workers, choose
 from .base import IterativeEstimator
 
 
@@ -233,10 +233,10 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
         automatic = isinstance(self.reg_covar, str) and self.reg_covar == "auto"
         reg_covar = None if automatic else as_non_negative(self.reg_covar, "reg_covar")
         method, n_starts = choose(self.init_params, "init_params", START_METHODS), as_count(self.n_init, "n_init")
-        report_every = as_count(self.verbose_interval, "verbose_interval") if as_verbosity(self.verbose) else 0
+        report_every = as_count(self.verbose_interval, "verbose_interval") * as_verbosity(self.verbose)
         rng, weights = as_generator(self.random_state), as_weights(sample_weight, len(matrix))
         problem = MixtureProblem(matrix, weights, kind, n_components, reg_covar, as_workers(self.n_threads))
-        resume = bool(self.warm_start) and hasattr(self, "converged_")
+        resume = as_flag(self.warm_start, "warm_start") and hasattr(self, "converged_")
         given = (self._last_fit if resume else self._given)(kind, (n_components, matrix.shape[1]))
         bound = self.lower_bound_ if resume else -math.inf
         n_starts = n_starts if given.means is None else 1

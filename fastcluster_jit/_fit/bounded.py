@@ -15,7 +15,7 @@ from .groups import CenterGroups
 from .screening import Rounder
 
 _MOST_GROUPS = 256
-_LARGEST_POOL = 128
+_LARGEST_TABLE = 128
 
 
 class BoundedLayout:
@@ -56,16 +56,16 @@ class BoundedLayout:
         groups = CenterGroups(self.norm, centers, self._most_groups(), nearby=True)
         return BoundedAssigner(self.points if rounded else self._clean_points(), groups, rounded)
 
-    def pool_size(self, n_chosen: int, n_left: int, n_trials: int) -> int:
-        """Early centres change the costs too much for a pool to last. The size depends on the shape alone."""
+    def rounds_at_once(self, n_trials: int) -> int:
+        """As many as a table can serve that is small, or a small share of the rows' own size."""
         points = self.points
-        room = min(_LARGEST_POOL, max(points.n_columns // 8, 4 * SMALL // (points.size * points.dtype.itemsize)))
-        n_rounds = min(n_left, 1 + n_chosen // 3, (room - 2) // n_trials)
-        return n_trials if n_rounds <= 1 else (n_rounds * n_trials + 5 + n_rounds // 4) & -4
+        budget = max(points.source.nbytes // 8, 4 * SMALL if points.may_copy(4 * SMALL) else SMALL)
+        return max(1, min(_LARGEST_TABLE, budget // (points.size * points.dtype.itemsize)) // n_trials)
 
     def candidates(self, positions: np.ndarray) -> TabledCandidates:
         points = self._clean_points()
         if self._table.shape[1] < len(positions):
+            del self._table
             self._table = aligned_empty((points.n_tiles, len(positions), TILE), points.dtype)
         steps_per_row = points.n_columns * (0.5 + len(positions) / 32)
         chunk_size = points.chunk_size(steps_per_row)

@@ -47,8 +47,8 @@ class BoxedLayout:
     def assigner(self, centers: np.ndarray) -> BoxedAssigner:
         return BoxedAssigner(self)
 
-    def pool_size(self, n_chosen: int, n_left: int, n_trials: int) -> int:
-        return n_trials
+    def rounds_at_once(self, n_trials: int) -> int:
+        return 1024  # Candidates here cost nothing until they are tried.
 
     def candidates(self, positions: np.ndarray) -> BoxedCandidates:
         return BoxedCandidates(self.tiles, self.norm, self.tile_boxes, self.points.gather(positions))

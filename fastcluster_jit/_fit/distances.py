@@ -38,7 +38,7 @@ def _in_range(points: Points, centers: np.ndarray) -> tuple[Points, np.ndarray, 
 def _to_metric(values: np.ndarray, metric: Metric, scale: float, dtype: np.dtype) -> np.ndarray:
     if metric.cost_factor != scale:
         values *= metric.cost_factor / scale
-    return values.astype(dtype, copy=False)
+    return values if values.dtype == dtype or values.max() > np.finfo(dtype).max else values.astype(dtype)
 
 
 def assign(

@@ -28,8 +28,8 @@ class Layout(Protocol):
 
     def assigner(self, centers: np.ndarray) -> Assigner: ...
 
-    def pool_size(self, n_chosen: int, n_left: int, n_trials: int) -> int:
-        """How many candidates k-means++ should draw at once."""
+    def rounds_at_once(self, n_trials: int) -> int:
+        """For how many rounds of k-means++ `candidates` should be called at once."""
         ...
 
     def candidates(self, positions: np.ndarray) -> Any:

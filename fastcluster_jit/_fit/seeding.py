@@ -14,6 +14,12 @@ from .._sources.buffers import aligned_empty
 from .._sources.points import Points, ceil_div
 from .layouts import Layout
 
+_MOST_ROUNDS_PER_POOL = 32
+
+
+def pool_size(n_rounds: int, n_trials: int) -> int:
+    return n_trials * n_rounds + (n_rounds - 1)
+
 
 def default_trials(n_clusters: int) -> int:
     return 2 + round(math.log(n_clusters))
@@ -64,23 +70,26 @@ def kmeans_plusplus(layout: Layout, n_clusters: int, n_trials: int, rng: np.rand
     seeder.attempt(layout.candidates(first), np.zeros(1, np.int64), adopt=True)
     chosen = [int(first[0])]
     while len(chosen) < n_clusters:
-        uniforms = rng.random((2, layout.pool_size(len(chosen), n_clusters - len(chosen), n_trials)))
+        # Early centres change the costs too much for a pool to last.
+        n_rounds = min(n_clusters - len(chosen), 1 + len(chosen) // 3, _MOST_ROUNDS_PER_POOL)
+        uniforms = rng.random((2, pool_size(n_rounds, n_trials)))
         pool = seeder.draw(uniforms[0])
         if pool[0] < 0:
             # Every row already lies on a centre.
             unused = np.setdiff1d(np.arange(min(n_clusters, layout.points.size)), chosen)
             return np.resize(np.concatenate([chosen, unused]), n_clusters)
-        candidates = layout.candidates(pool)
         thresholds = uniforms[1] * seeder.row_costs[pool]
-        trials = np.arange(n_trials)
-        while len(trials) == n_trials and len(chosen) < n_clusters:
+        kept, prepared = np.arange(len(pool)), np.full(1, -1)
+        while len(kept) >= n_trials and len(chosen) < n_clusters:
+            if kept[n_trials - 1] > prepared[-1]:
+                prepared = kept[: n_trials * min(len(kept) // n_trials, layout.rounds_at_once(n_trials)) + 3 & -4]
+                candidates = layout.candidates(pool[prepared])
+            trials = prepared.searchsorted(kept[:n_trials])
             best = seeder.attempt(candidates, trials, adopt=False).sum(axis=0).argmax() if n_trials > 1 else 0
             seeder.attempt(candidates, trials[best : best + 1], adopt=True)
-            chosen.append(int(pool[trials[best]]))
-            unused = trials[-1] + 1
-            if unused + n_trials > len(pool):
-                break
-            trials = unused + np.flatnonzero(thresholds[unused:] < seeder.row_costs[pool[unused:]])[:n_trials]
+            chosen.append(int(pool[kept[best]]))
+            kept = kept[n_trials:]
+            kept = kept[thresholds[kept] < seeder.row_costs[pool[kept]]]
     return np.array(chosen)
 
 

@@ -43,14 +43,14 @@ class ClusterSums:
         n_moved = int(np.bitwise_count(moved.view(np.uint64)).sum())
         if not n_moved:
             return 0.0
-        steps = n_moved * (40 + self._n_columns + points.reading_steps)
+        steps = n_moved * (40 + self._n_columns)
         # Each chunk has sums of its own, which must stay small beside the rows that it adds.
         affordable = max(2, points.size // (32 * n_clusters))
         n_chunks = max(1, min(n_moved // (8 * n_clusters), steps // 50_000, max(16, steps // 10**7), affordable))
         offsets = self._offsets[None] if n_chunks == 1 else aligned_zeros((n_chunks, *self._offsets.shape))
         flows = np.zeros((n_chunks, 2, n_clusters, 3))
         task = Tally(points.rows, points.weights, self._anchors, self.labels, self._counted, moved, offsets, flows)
-        points.workers.run(task, n_chunks, steps)
+        points.workers.run(task, n_chunks, steps + n_moved * points.reading_steps)
         flows = flows[0] if n_chunks == 1 else flows.sum(axis=0)
         if n_chunks > 1:
             self._offsets += offsets.sum(axis=0)

@@ -25,6 +25,12 @@ def as_count(value: Any, name: str, least: int = 1) -> int:
     return int(value)
 
 
+def as_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def as_verbosity(value: Any) -> bool:
     return as_count(int(value) if isinstance(value, bool) else value, "verbose", 0) > 0
 

@@ -69,7 +69,13 @@ class Block:
         if source == target:
             return self
         if source.kind == "f":
-            name = ("fpext" if grows else "fptrunc") if target.kind == "f" else "fptosi"
+            name = (
+                ("fpext" if grows else "fptrunc")
+                if target.kind == "f"
+                else "fptosi"
+                if target.kind == "i"
+                else "fptoui"
+            )
         elif target.kind == "f":
             name = "sitofp" if source.kind == "i" else "uitofp"
         else:
