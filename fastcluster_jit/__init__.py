@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ._estimators.kmeans import KMeans, KMeansStep
     from ._estimators.mixture import GaussianMixture, MixtureStep
-    from ._functions import assign, guess_k, kmeans_plusplus, responsibilities
+    from ._estimators.selection import Selection, select_k
+    from ._functions import assign, guess_k, kmeans_plusplus, responsibilities, silhouette_samples, silhouette_score
     from ._warmup import warmup
 
 __version__ = "0.1.0"
@@ -16,10 +17,14 @@ __all__ = [
     "KMeans",
     "KMeansStep",
     "MixtureStep",
+    "Selection",
     "assign",
     "guess_k",
     "kmeans_plusplus",
     "responsibilities",
+    "select_k",
+    "silhouette_samples",
+    "silhouette_score",
     "warmup",
 ]
 
@@ -27,7 +32,8 @@ __all__ = [
 _HOMES = {
     "._estimators.kmeans": ("KMeans", "KMeansStep"),
     "._estimators.mixture": ("GaussianMixture", "MixtureStep"),
-    "._functions": ("assign", "guess_k", "kmeans_plusplus", "responsibilities"),
+    "._functions": ("assign", "guess_k", "kmeans_plusplus", "responsibilities", "silhouette_samples", "silhouette_score"),
+    "._estimators.selection": ("Selection", "select_k"),
     "._warmup": ("warmup",),
 }
 

@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 
 from ._fit import distances, seeding
 from ._fit.kmeans import Problem
+from ._fit.silhouettes import silhouettes
 from ._models.covariances import COVARIANCE_TYPES
 from ._models.gaussians import Gaussians, as_factors, as_mixing_weights
 from ._models.metrics import METRICS
-from ._sources.arrays import as_centers, as_matrix, as_weights, common_dtype
+from ._sources.arrays import as_centers, as_labels, as_matrix, as_parameter, as_weights, common_dtype
 from ._sources.options import Seed, as_count, as_generator, as_workers, choose, require_memory
+from ._sources.points import Points
 
 
 def assign(
@@ -112,8 +114,9 @@ def responsibilities(
     """
     matrix, workers = as_matrix(X), as_workers(n_threads)
     kind, centers = choose(covariance_type, "covariance_type", COVARIANCE_TYPES), as_centers(means, "means", matrix)
+    covariances = as_parameter(covariances, "covariances", kind.shape(*centers.shape))
     factors = as_factors(covariances, "covariances", kind, centers.shape, workers)
-    model = Gaussians(kind, as_mixing_weights(weights, "weights", len(centers)), centers.astype(np.float64), factors)
+    model = Gaussians(kind, as_mixing_weights(weights, "weights", len(centers)), centers.astype(np.float64), covariances, factors)
     posterior = model.posterior(matrix, workers, common_dtype(matrix, centers), table=True, logarithms=True)
     return posterior.responsibilities, posterior.log_densities
 
@@ -121,3 +124,30 @@ def responsibilities(
 def guess_k(n: int) -> int:
     """A rule-of-thumb number of clusters for `n` rows: ``max(1, floor(sqrt(n / 2)))``."""
     return max(1, math.isqrt(as_count(n, "n", 0) // 2))
+
+
+def silhouette_samples(
+    X: ArrayLike, labels: ArrayLike, *, metric: str = "euclidean", n_threads: int | None = None
+) -> np.ndarray:
+    """Each row's exact silhouette, from -1 to 1, in memory that grows with the rows alone.
+
+    It is ``(b - a) / max(a, b)``, where ``a`` is the row's mean distance to the rest of its cluster and
+    ``b`` its mean distance to the nearest other cluster. A row alone in its cluster gets 0.
+
+    Parameters
+    ----------
+    X : array of shape (n_samples, n_features)
+    labels : array of shape (n_samples,)
+        Numbers or text, with from 2 to ``n_samples - 1`` distinct values.
+    metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
+        Time grows with the square of the rows, except for "cosine", where it is linear.
+    n_threads : int or None, default=None
+    """
+    matrix, chosen = as_matrix(X), choose(metric, "metric", METRICS)
+    points = Points(matrix, as_workers(n_threads), unit=chosen.unit_rows)
+    return silhouettes(points, chosen, as_labels(labels, len(matrix)))
+
+
+def silhouette_score(X: ArrayLike, labels: ArrayLike, *, metric: str = "euclidean", n_threads: int | None = None) -> float:
+    """The mean of `silhouette_samples`."""
+    return float(silhouette_samples(X, labels, metric=metric, n_threads=n_threads).mean())

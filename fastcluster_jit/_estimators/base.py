@@ -20,7 +20,7 @@ class IterativeEstimator(BaseEstimator):
     max_iter: int
     tol: float
 
-    def _loop(self, X: Any, matrix: np.ndarray, sample_weight: Any) -> Loop[Any]:
+    def _loop(self, matrix: np.ndarray, sample_weight: Any) -> Loop[Any]:
         """Check everything, and set up a fit without changing the estimator."""
         raise NotImplementedError
 
@@ -37,14 +37,16 @@ class IterativeEstimator(BaseEstimator):
         elif not state.solver.converged and self.tol > 0 and self.max_iter > 0:
             yield f"The fit did not converge within max_iter={self.max_iter}. Raise max_iter or tol."
 
+    def _columns(self, X: Any, matrix: np.ndarray) -> dict[str, Any]:
+        """The fitted attributes that describe the input."""
+        recorder = IterativeEstimator()
+        if not isinstance(X, np.ndarray):
+            validate_data(recorder, X, skip_check_array=True)
+        return vars(recorder) | {"n_features_in_": matrix.shape[1]}
+
     def _prepare(self, X: Any, sample_weight: Any) -> tuple[Loop[Any], dict[str, Any]]:
         matrix = as_matrix(X)
-        columns = {"n_features_in_": matrix.shape[1]}
-        if not isinstance(X, np.ndarray):
-            recorder = IterativeEstimator()
-            validate_data(recorder, X, skip_check_array=True)
-            columns = vars(recorder) | columns
-        return self._loop(X, matrix, sample_weight), columns
+        return self._loop(matrix, sample_weight), self._columns(X, matrix)
 
     def _publish(self, state: State[Any], columns: dict[str, Any]) -> None:
         """Set all fitted attributes at once, so that a failure leaves the estimator as it was."""

@@ -12,6 +12,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from .._fit import distances, seeding
 from .._fit.kmeans import Clustering, KMeansSolver, Problem
 from .._fit.loop import Loop, State
+from .._fit.refinement import REFINEMENTS, Recipe
 from .._models.centers import CenterRule, means
 from .._models.metrics import METRICS, Metric
 from .._sources.arrays import as_centers, as_parameter, as_weights
@@ -51,6 +52,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, It
     tol : float, default=1e-4
         Stop when centres' squared shifts average at most `tol` of their own clusters' variances, and
         at most ``sqrt(tol)`` of the weight changes cluster. With 0, stop when no label changes.
+    refine : {"auto", "thorough"} or None, default="auto"
+        "auto" is a short search that moves centres from where they are least useful to where the
+        error is greatest. On many rows it runs on a sample first, and it is off if `init` is an
+        array. "thorough" is a long search, which with one column finds the proven optimum.
     random_state : int, Generator, RandomState or None, default=None
     n_threads : int or None, default=None
         None uses the CPUs that the process may use. The result does not depend on it.
@@ -90,6 +95,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, It
         n_init: int | str = "auto",
         max_iter: int = 300,
         tol: float = 1e-4,
+        refine: str | None = "auto",
         random_state: Seed = None,
         n_threads: int | None = None,
         verbose: int = 0,
@@ -101,6 +107,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, It
         self.n_init = n_init
         self.max_iter = max_iter
         self.tol = tol
+        self.refine = refine
         self.random_state = random_state
         self.n_threads = n_threads
         self.verbose = verbose
@@ -143,26 +150,27 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, It
         centers = as_centers(self.cluster_centers_, "cluster_centers_", matrix)
         return matrix, centers, self._metric(), as_workers(self.n_threads)
 
-    def _loop(self, X: Any, matrix: np.ndarray, sample_weight: Any) -> Loop[Clustering]:
-        n_clusters, metric, init = as_count(self.n_clusters, "n_clusters"), self._metric(), self.init
+    def _recipe(self, matrix: np.ndarray, sample_weight: Any, start: np.ndarray | None = None) -> tuple[Problem, Recipe]:
+        n_clusters, metric = as_count(self.n_clusters, "n_clusters"), self._metric()
         force_means = choose(self.center, "center", {"auto": False, "mean": not metric.unit_rows})
         rule: CenterRule = means if force_means else metric.center_rule
-        max_iter, tol = as_count(self.max_iter, "max_iter"), as_non_negative(self.tol, "tol")
-        verbose = as_verbosity(self.verbose)
-        rng, shape = as_generator(self.random_state), (n_clusters, matrix.shape[1])
+        limits = as_non_negative(self.tol, "tol"), as_count(self.max_iter, "max_iter")
+        rng, weights = as_generator(self.random_state), as_weights(sample_weight, len(matrix))
+        problem = Problem(matrix, weights, metric, n_clusters, as_workers(self.n_threads), start)
+        return problem, Recipe(problem.layout, n_clusters, rule, rule is metric.center_rule, *limits, rng)
+
+    def _loop(self, matrix: np.ndarray, sample_weight: Any) -> Loop[Clustering]:
+        init, shape = self.init, (as_count(self.n_clusters, "n_clusters"), matrix.shape[1])
         seeder = choose(init, "init", _SEEDERS) if isinstance(init, str | None) else None
         start = None if seeder or callable(init) else as_parameter(init, "init", shape)
-        automatic = 1 if start is not None or seeder is seeding.plusplus_rows else 10
-        n_starts = (
-            automatic if isinstance(self.n_init, str) and self.n_init == "auto" else as_count(self.n_init, "n_init")
-        )
-        problem = Problem(
-            matrix, as_weights(sample_weight, len(matrix)), metric, n_clusters, as_workers(self.n_threads), start
-        )
+        begin = choose(self.refine, "refine", REFINEMENTS)
+        begin = Recipe.plain if start is not None and begin is Recipe.automatic else begin
+        automatic = isinstance(self.n_init, str) and self.n_init == "auto"
+        n_starts = (1 if seeder is seeding.plusplus_rows else 10) if automatic else as_count(self.n_init, "n_init")
+        verbose = as_verbosity(self.verbose)
+        problem, recipe = self._recipe(matrix, sample_weight, start)
 
-        def first_centers() -> np.ndarray:
-            if seeder:
-                return seeder(problem.layout, n_clusters, rng)
+        def users_centers(layout: Any, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
             if start is not None:
                 return problem.from_user(start)
             assert callable(init)
@@ -171,8 +179,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, It
             chosen = init(read_only, n_clusters, random_state=np.random.RandomState(rng.integers(2**32)))
             return problem.from_user(as_parameter(chosen, "the result of init", shape))
 
-        n_starts = n_starts if start is None else 1
-        return Loop(lambda: KMeansSolver(problem, rule, first_centers(), tol), n_starts, max_iter, int(verbose))
+        def solver() -> KMeansSolver:
+            return KMeansSolver(problem, *begin(recipe, seeder or users_centers))
+
+        return Loop(solver, n_starts if start is None else 1, recipe.max_iter, int(verbose))
 
     def _attributes(self, state: State[Clustering]) -> dict[str, Any]:
         centers, labels, sizes, inertia = state.solver.model()
@@ -185,7 +195,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, It
 
     def _concerns(self, state: State[Any]) -> Iterator[str]:
         yield from super()._concerns(state)
-        n_found = np.count_nonzero(state.solver.sums.counts)  # type: ignore[attr-defined]
+        n_found = np.count_nonzero(state.solver.lloyd.sums.counts)  # type: ignore[attr-defined]
         if n_found < self.n_clusters and state.solver.converged:
             yield (
                 f"Number of distinct clusters ({n_found}) found smaller than n_clusters ({self.n_clusters}), because "

@@ -11,9 +11,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._fit.em import EM, Fitted, MixtureProblem
+from .._fit.em import Fitted
 from .._fit.loop import Loop, State
-from .._fit.mixture_starts import START_METHODS, Given, first_model
+from .._fit.mixture_problem import MixtureProblem
+from .._fit.mixture_search import MIXTURE_SEARCHES
+from .._fit.mixture_settings import MixtureSettings
+from .._fit.mixture_starts import START_METHODS, Given
+from .._fit.scores import information_criterion
 from .._kernels.gaussians import Posterior
 from .._models.covariances import COVARIANCE_TYPES, CovarianceType
 from .._models.gaussians import Gaussians, as_factors, as_mixing_weights
@@ -59,6 +63,10 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
     verbose : int, default=0
         Print the objective every `verbose_interval` iterations.
     verbose_interval : int, default=10
+    refine : {"auto", "thorough"} or None, default="auto"
+        "auto" improves the start and, if `tol` is positive, accelerates slow convergence. "thorough"
+        also tries many short starts, and merges and splits components. Neither moves `means_init`.
+        None is plain EM from a plain start.
     n_threads : int or None, default=None
         None uses the CPUs that the process may use. The result does not depend on it.
 
@@ -107,6 +115,7 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
         warm_start: bool = False,
         verbose: int = 0,
         verbose_interval: int = 10,
+        refine: str | None = "auto",
         n_threads: int | None = None,
     ) -> None:
         self.n_components = n_components
@@ -123,6 +132,7 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
         self.warm_start = warm_start
         self.verbose = verbose
         self.verbose_interval = verbose_interval
+        self.refine = refine
         self.n_threads = n_threads
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
@@ -158,12 +168,11 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
 
     def bic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The Bayesian information criterion. Lower is better. Weights count as numbers of rows."""
-        log_likelihood, total_weight = self._log_likelihood(X, sample_weight)
-        return self._n_parameters() * math.log(total_weight) - 2 * log_likelihood
+        return self._criterion("bic", X, sample_weight)
 
     def aic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The Akaike information criterion. Lower is better. Weights count as numbers of rows."""
-        return -2 * self._log_likelihood(X, sample_weight)[0] + 2 * self._n_parameters()
+        return self._criterion("aic", X, sample_weight)
 
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Draw rows from the mixture. Returns them, ordered by component, and their components."""
@@ -180,12 +189,11 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
     def _kind(self) -> CovarianceType:
         return choose(self.covariance_type, "covariance_type", COVARIANCE_TYPES)
 
-    def _n_parameters(self) -> int:
-        n_components, n_columns = np.shape(self.means_)
-        return self._kind().n_parameters(n_components, n_columns) + n_components * (n_columns + 1) - 1
-
     def _gaussians(self, n_columns: int) -> Gaussians:
-        """The fitted attributes, checked, because users may set them and kernels trust their shapes."""
+        """The fitted attributes, checked, because users may set them and kernels trust their shapes.
+
+        Densities need no covariances, so those are left out.
+        """
         kind, shape = self._kind(), (len(self.weights_), n_columns)
         factors = as_parameter(self.precisions_cholesky_, "precisions_cholesky_", kind.shape(*shape))
         if kind.dense and np.tril(factors, -1).any():
@@ -194,7 +202,7 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
             for _ in range(2):
                 factors = kind.factorise(kind.precisions(factors, workers), workers)
         weights = as_parameter(self.weights_, "weights_", shape[:1])
-        return Gaussians(kind, weights, as_parameter(self.means_, "means_", shape), factors)
+        return Gaussians(kind, weights, as_parameter(self.means_, "means_", shape), np.empty(0), factors)
 
     def _posterior(self, X: Any, table: bool = False) -> Posterior:
         matrix = self._matrix_like_fit(X)
@@ -207,6 +215,10 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
         if weights is None:
             return float(log_densities.sum(dtype=np.float64)), len(log_densities)
         return float((log_densities * weights).sum()), float(weights.sum())
+
+    def _criterion(self, name: str, X: Any, sample_weight: Any) -> float:
+        totals = self._log_likelihood(X, sample_weight)
+        return information_criterion(name, self._gaussians(np.shape(self.means_)[-1]), *totals)
 
     def _given(self, kind: CovarianceType, shape: tuple[int, int]) -> Given:
         weights = means = covariances = None
@@ -227,25 +239,27 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
         as_factors(covariances, "covariances_", kind, shape, as_workers(self.n_threads))
         return Given(as_mixing_weights(self.weights_, "weights_", shape[0]), means, covariances)
 
-    def _loop(self, X: Any, matrix: np.ndarray, sample_weight: Any) -> Loop[Fitted]:
+    def _settings(self, matrix: np.ndarray, sample_weight: Any) -> MixtureSettings:
         n_components, kind = as_count(self.n_components, "n_components"), self._kind()
-        tol, max_iter = as_non_negative(self.tol, "tol"), as_count(self.max_iter, "max_iter", 0)
+        limits = as_non_negative(self.tol, "tol"), as_count(self.max_iter, "max_iter", 0)
         automatic = isinstance(self.reg_covar, str) and self.reg_covar == "auto"
         reg_covar = None if automatic else as_non_negative(self.reg_covar, "reg_covar")
-        method, n_starts = choose(self.init_params, "init_params", START_METHODS), as_count(self.n_init, "n_init")
-        report_every = as_count(self.verbose_interval, "verbose_interval") * as_verbosity(self.verbose)
+        method, search = choose(self.init_params, "init_params", START_METHODS), choose(self.refine, "refine", MIXTURE_SEARCHES)
         rng, weights = as_generator(self.random_state), as_weights(sample_weight, len(matrix))
         problem = MixtureProblem(matrix, weights, kind, n_components, reg_covar, as_workers(self.n_threads))
+        return MixtureSettings(problem, n_components, method, search, *limits, rng)
+
+    def _loop(self, matrix: np.ndarray, sample_weight: Any) -> Loop[Fitted]:
+        n_starts = as_count(self.n_init, "n_init")
+        report_every = as_count(self.verbose_interval, "verbose_interval") * as_verbosity(self.verbose)
         resume = as_flag(self.warm_start, "warm_start") and hasattr(self, "converged_")
-        given = (self._last_fit if resume else self._given)(kind, (n_components, matrix.shape[1]))
-        bound = self.lower_bound_ if resume else -math.inf
-        n_starts = n_starts if given.means is None else 1
-        return Loop(
-            lambda: EM(problem, *first_model(problem, method, given, rng), tol, bound), n_starts, max_iter, report_every
-        )
+        settings = self._settings(matrix, sample_weight)
+        given = (self._last_fit if resume else self._given)(self._kind(), (settings.n_components, matrix.shape[1]))
+        bound, n_starts = self.lower_bound_ if resume else -math.inf, n_starts if given.means is None else 1
+        return Loop(lambda: settings.solver(settings.start(given), bound), n_starts, settings.max_iter, report_every)
 
     def _attributes(self, state: State[Fitted]) -> dict[str, Any]:
-        (kind, weights, means, factors), covariances, bounds, dtype = state.solver.model()
+        (kind, weights, means, covariances, factors), bounds, dtype = state.solver.model()
         arrays = {
             "weights_": weights,
             "means_": means,

@@ -21,8 +21,9 @@ _LARGEST_TABLE = 128
 class BoundedLayout:
     """It holds one working copy at a time: a clean one, or a rounded one for the screen."""
 
-    def __init__(self, points: Points, norm: Norm, n_clusters: int) -> None:
+    def __init__(self, points: Points, norm: Norm, n_clusters: int, screen: bool) -> None:
         self.points, self.norm, self._n_clusters = points, norm, n_clusters
+        self.screens = screen and Rounder.suits(points, norm, n_clusters)
         self._clean: Points | None = None
         self._rounded: tuple[Rounder, np.ndarray] | None = None
         self._table = np.empty((0, 0, TILE), points.dtype)
@@ -35,7 +36,7 @@ class BoundedLayout:
 
     def _rounded_points(self) -> tuple[Rounder, np.ndarray] | None:
         points = self.points
-        if self._rounded is None and Rounder.suits(points, self.norm, self._n_clusters):
+        if self._rounded is None and self.screens:
             rounder = Rounder(points, self._n_clusters)
             if points.may_copy(rounder.digits.itemsize * points.size * points.n_columns):
                 self._clean = None

@@ -18,6 +18,8 @@ _SORT_FROM_ROWS = 2048
 
 
 class BoxedLayout:
+    screens = False
+
     def __init__(self, points: Points, norm: Norm, n_clusters: int) -> None:
         if n_clusters >= _SORT_FROM_CLUSTERS and points.size >= _SORT_FROM_ROWS:
             index = np.empty(points.size, np.int32)

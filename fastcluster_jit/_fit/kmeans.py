@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.runtime.threads import Workers
-from .._models.centers import CenterRule
 from .._models.metrics import Metric
 from .._sources.arrays import common_dtype
 from .._sources.options import require_memory
@@ -16,6 +15,7 @@ from .._sources.vetting import rows_that_count, vet
 from . import distances
 from .layouts import arrange
 from .lloyd import Lloyd
+from .refinement import Search
 
 
 class Clustering(NamedTuple):
@@ -74,15 +74,26 @@ class Problem:
         return Clustering(centers, labels, sizes, self.inertia(lloyd))
 
 
-class KMeansSolver(Lloyd):
-    """Lloyd's algorithm, reporting in the user's terms."""
+class KMeansSolver:
+    """Lloyd's algorithm, reporting in the user's terms. When it first converges, `search` may find it a better state."""
 
-    def __init__(self, problem: Problem, rule: CenterRule, centers: np.ndarray, tol: float) -> None:
-        super().__init__(problem.layout, rule, centers, tol, rule is problem.metric.center_rule)
-        self._problem = problem
+    def __init__(self, problem: Problem, lloyd: Lloyd, search: Search | None) -> None:
+        self._problem, self.lloyd, self._search = problem, lloyd, search
+        self.converged = self.cycling = False
+
+    def step(self, last: bool) -> None:
+        self.lloyd.step(last)
+        if self._search and (self.lloyd.converged or self.lloyd.cycling) and not last:
+            tol, found, self._search = self.lloyd.tol, self._search(self.lloyd), None
+            if found is not self.lloyd:
+                self.lloyd = found.resume(tol)
+        self.converged, self.cycling = self.lloyd.converged, self.lloyd.cycling
+
+    def loss(self) -> float:
+        return self.lloyd.loss()
 
     def objective(self) -> float:
-        return self._problem.inertia(self)
+        return self._problem.inertia(self.lloyd)
 
     def model(self) -> Clustering:
-        return self._problem.clustering(self)
+        return self._problem.clustering(self.lloyd)

@@ -22,11 +22,15 @@ class Assigner(Protocol):
         ...
 
 
-class Layout(Protocol):
+class AssignerSource(Protocol):
     points: Points  # In the layout's own order.
     norm: Norm
 
     def assigner(self, centers: np.ndarray) -> Assigner: ...
+
+
+class Layout(AssignerSource, Protocol):
+    screens: bool
 
     def rounds_at_once(self, n_trials: int) -> int:
         """For how many rounds of k-means++ `candidates` should be called at once."""
@@ -37,5 +41,7 @@ class Layout(Protocol):
         ...
 
 
-def arrange(points: Points, norm: Norm, n_clusters: int) -> Layout:
-    return (BoundedLayout if points.n_columns > MOST_COLUMNS else BoxedLayout)(points, norm, n_clusters)
+def arrange(points: Points, norm: Norm, n_clusters: int, screen: bool = True) -> Layout:
+    if points.n_columns <= MOST_COLUMNS:
+        return BoxedLayout(points, norm, n_clusters)
+    return BoundedLayout(points, norm, n_clusters, screen)

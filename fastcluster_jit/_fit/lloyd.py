@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import zlib
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,8 @@ from .._kernels.norms import Squared
 from .._kernels.sorting import SEGMENT, Unsort
 from .._models.centers import CenterRule
 from .._models.sums import ClusterSums
-from .layouts import Layout
+from .layouts import AssignerSource
+from .loop import Loop
 from .nearest import own_costs
 
 
@@ -30,9 +30,15 @@ class Lloyd:
     """A step moves the centres and then the rows, so that labels always belong to the present centres."""
 
     def __init__(
-        self, layout: Layout, rule: CenterRule, centers: np.ndarray, tol: float, descends: bool = True
+        self,
+        layout: AssignerSource,
+        rule: CenterRule,
+        centers: np.ndarray,
+        tol: float,
+        descends: bool = True,
+        reseeds: bool = True,
     ) -> None:
-        self.layout, self._rule, self.tol = layout, rule, tol
+        self.layout, self.rule, self.tol, self.descends, self._reseeds = layout, rule, tol, descends, reseeds
         self.centers = np.array(centers, layout.points.dtype, order="C")
         self._assigner = layout.assigner(self.centers)
         self.points = self._assigner.points
@@ -40,8 +46,19 @@ class Lloyd:
         self.labels = self._assigner.labels[: self.points.size]
         self.sums = ClusterSums(self.points, self.centers, self.labels)
         self.converged = self.cycling = False
-        self._cost: float | None = None
+        self._costs: np.ndarray | None = None
         self._seen: set[tuple[int, bytes]] | None = None if descends else set()
+
+    def restart(self, centers: np.ndarray, tol: float) -> Lloyd:
+        return Lloyd(self.layout, self.rule, centers, tol, self.descends)
+
+    def resume(self, tol: float) -> Lloyd:
+        self.tol, self.converged = tol, False
+        return self
+
+    def run(self, max_iter: int) -> Lloyd:
+        Loop(lambda: self, 1, max_iter).finish()
+        return self
 
     def step(self, last: bool) -> None:
         sums = self.sums
@@ -49,8 +66,8 @@ class Lloyd:
         clusters = np.flatnonzero(sums.changed & occupied)
         sums.changed[:] = False
         centers = self.centers.copy()
-        movement = self._rule(sums, centers, clusters).sum() if len(clusters) else 0.0
-        reseeded = not occupied.all() and self._reseed(centers, np.flatnonzero(~occupied))
+        movement = self.rule(sums, centers, clusters).sum() if len(clusters) else 0.0
+        reseeded = self._reseeds and not occupied.all() and self._reseed(centers, np.flatnonzero(~occupied))
         if np.array_equal(centers, self.centers):
             self.converged = True
             return
@@ -68,7 +85,7 @@ class Lloyd:
 
     def _adopt(self, centers: np.ndarray) -> float:
         """Assign the rows to `centers`, about which the sums already are. Returns the weight that moved."""
-        self.centers, self._cost = centers, None
+        self.centers, self._costs = centers, None
         return self.sums.move_rows(self._assigner.assign(centers))
 
     def _reseed(self, centers: np.ndarray, empty: np.ndarray) -> bool:
@@ -98,14 +115,16 @@ class Lloyd:
     def objective(self) -> float:
         return self.loss()
 
-    def model(self) -> Any:
+    def model(self) -> np.ndarray:
         return self.centers
 
+    def cluster_costs(self) -> np.ndarray:
+        """In the layout's norm and units."""
+        if isinstance(self.layout.norm, Squared):
+            return self.sums.scatters
+        if self._costs is None:
+            self._costs = np.bincount(self.labels, self.points.weighted(self.row_costs()), len(self.centers))
+        return self._costs
+
     def loss(self) -> float:
-        """The total cost in the layout's norm and units."""
-        if self._cost is None:
-            if isinstance(self.layout.norm, Squared):
-                self._cost = float(self.sums.scatters.sum())
-            else:
-                self._cost = self.points.weighted_sum(self.row_costs())
-        return self._cost
+        return float(self.cluster_costs().sum())

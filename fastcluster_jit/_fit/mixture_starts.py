@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,19 +10,21 @@ from .._kernels.norms import Squared
 from .._models.centers import means
 from .._models.gaussians import Gaussians
 from .._sources.arrays import FLOAT64
+from .._sources.points import Points
 from .._sources.vetting import overflows
 from . import seeding
-from .em import MixtureProblem
-from .layouts import Layout, arrange
+from .layouts import arrange
 from .lloyd import Lloyd
-from .loop import Loop
+from .mixture_problem import MixtureProblem
+from .refinement import Recipe
 
-Seeder = Callable[[Layout, int, np.random.Generator], np.ndarray]
+_TOL = 1e-3
 
 
 class StartMethod(NamedTuple):
-    seed: Seeder
+    seed: seeding.Seeder
     lloyd_steps: int
+    refinable: bool = False
 
 
 class Given(NamedTuple):
@@ -33,7 +34,7 @@ class Given(NamedTuple):
 
 
 START_METHODS = {
-    "kmeans": StartMethod(seeding.plusplus_rows, 100),
+    "kmeans": StartMethod(seeding.plusplus_rows, 100, refinable=True),
     "k-means++": StartMethod(seeding.plusplus_rows, 0),
     # Random responsibilities would put every mean at the centre of the data, where EM barely moves.
     "random": StartMethod(seeding.random_rows, 10),
@@ -41,37 +42,52 @@ START_METHODS = {
 }
 
 
+def partition_recipe(points: Points, n_clusters: int, max_iter: int, rng: np.random.Generator) -> Recipe:
+    # The screen would save less here than it takes to compile.
+    return Recipe(arrange(points, Squared(), n_clusters, screen=False), n_clusters, means, True, _TOL, max_iter, rng)
+
+
+class NaturalScales:
+    """A problem's rows with every column in its natural scale."""
+
+    def __init__(self, problem: MixtureProblem) -> None:
+        self._problem, (self._middles, typical, _) = problem, problem.scales
+        self._scales = typical if problem.kind.scale_free else np.full_like(typical, np.median(typical))
+        points = problem.lend_points().but(affine=np.column_stack([self._middles, 1 / self._scales]))
+        self.points = points.but(dtype=FLOAT64) if overflows(points) else points
+
+    def scaled(self, centers: np.ndarray) -> np.ndarray:
+        return (centers - self._middles) / self._scales
+
+    def partition(self, lloyd: Lloyd) -> tuple[np.ndarray, np.ndarray]:
+        """A label for each of the problem's positions, and the centres in its units."""
+        index = self.points.index
+        return lloyd.source_labels()[index if len(index) else slice(None)], lloyd.centers * self._scales + self._middles
+
+
 def _partition(
-    problem: MixtureProblem, method: StartMethod, given_means: np.ndarray | None, rng: np.random.Generator
+    problem: MixtureProblem,
+    n_components: int,
+    method: StartMethod,
+    centers: np.ndarray | None,
+    refine: bool,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A label for each position, and the centres in the data's own units."""
-    middles, typical, _ = problem.scales
-    scales = typical if problem.kind.scale_free else np.full_like(typical, np.median(typical))
-    points = problem.lend_points().but(affine=np.column_stack([middles, 1 / scales]))
-    layout = arrange(points.but(dtype=FLOAT64) if overflows(points) else points, Squared(), problem.n_components)
-    centers = (
-        method.seed(layout, problem.n_components, rng) if given_means is None else (given_means - middles) / scales
-    )
-    lloyd = Lloyd(layout, means, centers, tol=1e-4)
-    Loop(lambda: lloyd, 1, method.lloyd_steps if given_means is None else 0).finish()
-    return lloyd.source_labels()[points.index if len(points.index) else slice(None)], lloyd.centers * scales + middles
-
-
-def _from_partition(problem: MixtureProblem, labels: np.ndarray, centers: np.ndarray) -> tuple[Gaussians, np.ndarray]:
-    unit_factors = np.zeros(problem.kind.shape(*centers.shape))
-    problem.kind.diagonals(unit_factors)[:] = 1
-    outline = Gaussians(problem.kind, np.full(len(centers), 1 / len(centers)), centers, unit_factors)
-    return problem.update(outline, labels)[:2]
+    natural = NaturalScales(problem)
+    recipe = partition_recipe(natural.points, n_components, method.lloyd_steps, rng)
+    if centers is not None:
+        return natural.partition(recipe.lloyd(natural.scaled(centers)))
+    begin = recipe.automatic if refine and method.refinable else recipe.plain
+    return natural.partition(recipe.finish(*begin(method.seed)))
 
 
 def first_model(
-    problem: MixtureProblem, method: StartMethod, given: Given, rng: np.random.Generator
-) -> tuple[Gaussians, np.ndarray]:
-    """A model and its covariances, with whatever the user gave in place of what `method` finds."""
-    weights, centers, covariances = given
-    if weights is None or centers is None or covariances is None:
-        found, found_covariances = _from_partition(problem, *_partition(problem, method, centers, rng))
-        weights, centers = found.weights if weights is None else weights, found.means if centers is None else centers
-        covariances = found_covariances if covariances is None else covariances
-    factors = problem.kind.factorise(covariances, problem.points.workers)
-    return Gaussians(problem.kind, weights, centers, factors), covariances
+    problem: MixtureProblem,
+    n_components: int,
+    method: StartMethod,
+    centers: np.ndarray | None,
+    refine: bool,
+    rng: np.random.Generator,
+) -> Gaussians:
+    """The model of the partition that `method` finds, or of the rows nearest each of `centers`."""
+    return problem.from_partition(*_partition(problem, n_components, method, centers, refine, rng))

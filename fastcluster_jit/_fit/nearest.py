@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._kernels.assign import Assign, OwnCosts, Transform
+from .._kernels.assign import Assign, OwnCosts, RunnerUp, Transform
 from .._kernels.bounds import Screen
 from .._kernels.norms import Norm
 from .._kernels.rows import TILE
@@ -21,11 +21,24 @@ _SCREEN_FROM_ROWS = 1024
 _SLAB_BYTES = 2**23
 
 
+def _steps_per_row(centers: np.ndarray) -> float:
+    return 4 + centers.shape[1] / 2 + (centers.size + 2 * len(centers)) / 32
+
+
 def own_costs(points: Points, norm: Norm, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
     steps_per_row = 10 + points.n_columns / 2
     chunk_size, costs = points.chunk_size(steps_per_row), np.empty(points.size, points.dtype)
     points.run(OwnCosts(points.rows, norm, centers, labels, chunk_size, costs), chunk_size, steps_per_row)
     return costs
+
+
+def runner_up(points: Points, norm: Norm, centers: np.ndarray, own_labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's nearest centre other than its own, and its cost."""
+    steps_per_row = _steps_per_row(centers)
+    chunk_size = points.chunk_size(steps_per_row)
+    labels, costs = np.empty(points.size, np.int32), np.empty(points.size, points.dtype)
+    points.run(RunnerUp(points.rows, norm, centers, own_labels, chunk_size, labels, costs), chunk_size, steps_per_row)
+    return labels, costs
 
 
 def all_costs(points: Points, norm: Norm, centers: np.ndarray, rooted: bool) -> np.ndarray:
@@ -45,7 +58,11 @@ def nearest(
         screened = _nearest_by_screen(points, norm, centers, with_costs)
         if screened is not None:
             return screened[0], np.sqrt(screened[1]) if rooted else screened[1], False
-    steps_per_row = 4 + centers.shape[1] / 2 + (centers.size + 2 * len(centers)) / 32
+    return nearest_by_tile(points, norm, centers, rooted)
+
+
+def nearest_by_tile(points: Points, norm: Norm, centers: np.ndarray, rooted: bool) -> tuple[np.ndarray, np.ndarray, bool]:
+    steps_per_row = _steps_per_row(centers)
     chunk_size, doubtful = points.chunk_size(steps_per_row), np.zeros(1, bool)
     labels, costs = np.empty(points.size, np.int32), np.empty(points.size, points.dtype)
     task = Assign(points.rows, norm, centers, rooted, SMALLEST_COST[points.dtype], chunk_size, labels, costs, doubtful)

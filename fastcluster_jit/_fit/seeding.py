@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from .._kernels.seeding import Costs, Draw, Try
 from .._sources.buffers import aligned_empty
 from .._sources.points import Points, ceil_div
 from .layouts import Layout
+
+Seeder = Callable[[Layout, int, np.random.Generator], np.ndarray]
 
 _MOST_ROUNDS_PER_POOL = 32
 
@@ -33,7 +36,7 @@ def draw_by_weight(points: Points, uniforms: np.ndarray) -> np.ndarray:
     return np.searchsorted(ends[:-1], uniforms * ends[-1], side="right")
 
 
-class _Seeder:
+class _CostKeeper:
     def __init__(self, layout: Layout) -> None:
         self._points = points = layout.points
         n_tiles, n_nodes = points.n_tiles, ceil_div(points.n_tiles, FAN)
@@ -65,31 +68,31 @@ def kmeans_plusplus(layout: Layout, n_clusters: int, n_trials: int, rng: np.rand
     One pool of candidates can serve several rounds. Keeping each with the probability of its cost
     now over its cost when drawn makes it an exact draw from the present costs.
     """
-    seeder = _Seeder(layout)
+    keeper = _CostKeeper(layout)
     first = draw_by_weight(layout.points, rng.random(1))
-    seeder.attempt(layout.candidates(first), np.zeros(1, np.int64), adopt=True)
+    keeper.attempt(layout.candidates(first), np.zeros(1, np.int64), adopt=True)
     chosen = [int(first[0])]
     while len(chosen) < n_clusters:
         # Early centres change the costs too much for a pool to last.
         n_rounds = min(n_clusters - len(chosen), 1 + len(chosen) // 3, _MOST_ROUNDS_PER_POOL)
         uniforms = rng.random((2, pool_size(n_rounds, n_trials)))
-        pool = seeder.draw(uniforms[0])
+        pool = keeper.draw(uniforms[0])
         if pool[0] < 0:
             # Every row already lies on a centre.
             unused = np.setdiff1d(np.arange(min(n_clusters, layout.points.size)), chosen)
             return np.resize(np.concatenate([chosen, unused]), n_clusters)
-        thresholds = uniforms[1] * seeder.row_costs[pool]
+        thresholds = uniforms[1] * keeper.row_costs[pool]
         kept, prepared = np.arange(len(pool)), np.full(1, -1)
         while len(kept) >= n_trials and len(chosen) < n_clusters:
             if kept[n_trials - 1] > prepared[-1]:
                 prepared = kept[: n_trials * min(len(kept) // n_trials, layout.rounds_at_once(n_trials)) + 3 & -4]
                 candidates = layout.candidates(pool[prepared])
             trials = prepared.searchsorted(kept[:n_trials])
-            best = seeder.attempt(candidates, trials, adopt=False).sum(axis=0).argmax() if n_trials > 1 else 0
-            seeder.attempt(candidates, trials[best : best + 1], adopt=True)
+            best = keeper.attempt(candidates, trials, adopt=False).sum(axis=0).argmax() if n_trials > 1 else 0
+            keeper.attempt(candidates, trials[best : best + 1], adopt=True)
             chosen.append(int(pool[kept[best]]))
             kept = kept[n_trials:]
-            kept = kept[thresholds[kept] < seeder.row_costs[pool[kept]]]
+            kept = kept[thresholds[kept] < keeper.row_costs[pool[kept]]]
     return np.array(chosen)
 
 

@@ -10,9 +10,9 @@ from .norms import Norm, add_term, to_distance
 from .rows import TILE, Rows
 from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
-from .simd.across import sum_lanes
-from .simd.lanes import bits, lowest_bit, minimum
-from .simd.memory import advance, load, registers, row_numbers, store
+from .simd.across import keep_least, sum_lanes
+from .simd.lanes import bits, cast, lowest_bit, minimum, where
+from .simd.memory import advance, full_like, load, registers, row_numbers, store
 from .tile import count_up, nearest, pack, pair_costs, strips, unpack
 
 
@@ -121,3 +121,35 @@ class OwnCosts(NamedTuple):
                     center = load(centers, (self.labels[start + lane], column), total, n_columns - column)
                     total = add_term(self.norm, total, values, center)
                 self.costs[start + lane] = sum_lanes(total)
+
+
+@record
+class RunnerUp(NamedTuple):
+    """Finds each row's nearest centre other than its own."""
+
+    rows: Rows
+    norm: Norm
+    centers: np.ndarray
+    own_labels: np.ndarray
+    chunk_size: int
+    labels: np.ndarray
+    costs: np.ndarray
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        rows, centers = self.rows, self.centers
+        positions, matrix = rows.open(TILE, scratch)
+        panel = empty(scratch, (centers.shape[1], TILE), centers.dtype)
+        blank = strips(panel, 4)
+        for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), TILE):
+            rows.span(start, positions, matrix)
+            pack(matrix, positions, 0, panel, 0)
+            for lane in range(0, min(TILE, rows.size - start), blank.width):
+                count = rows.size - start - lane
+                label = own = load(self.own_labels, start + lane, blank, count)
+                least = full_like(strips(panel, 1), np.inf)
+                for first in range(0, len(centers), 4):
+                    which = cast(minimum(first + row_numbers(blank), len(centers) - 1), np.int32)
+                    costs = where(own == which, np.inf, pair_costs(self.norm, blank, panel, lane, centers, which, ()))
+                    least, label = keep_least(costs, which, least, label)
+                store(self.labels, start + lane, label, count)
+                store(self.costs, start + lane, least, count)

@@ -21,11 +21,7 @@ CenterRule = Callable[[ClusterSums, np.ndarray, np.ndarray], np.ndarray]
 
 
 def _follow_means(target: int, sums: ClusterSums, centers: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-    squared_shifts = sums.move_centers(clusters, centers, target)
-    # A mean found from far away is only as exact as that distance allows.
-    recounted = sums.recount_if_inexact()
-    if len(recounted):
-        sums.move_centers(recounted, centers, target)
+    squared_shifts = sums.follow(clusters, centers, target)
     variances = sums.scatters[clusters] / (sums.weights[clusters] * centers.shape[1])
     return squared_shifts / np.maximum(variances, 1e-6 * squared_shifts + 1e-300)
 

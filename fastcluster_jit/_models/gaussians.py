@@ -23,10 +23,14 @@ class Gaussians(NamedTuple):
     kind: CovarianceType
     weights: np.ndarray
     means: np.ndarray
+    covariances: np.ndarray
     factors: np.ndarray
 
     def expanded_factors(self) -> np.ndarray:
         return self.kind.expand(self.factors, *self.means.shape)
+
+    def n_parameters(self) -> int:
+        return self.kind.n_parameters(*self.means.shape) + self.means.size + len(self.weights) - 1
 
     def fits_float32(self) -> bool:
         scales = self.kind.diagonals(self.factors)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,9 @@ import numpy as np
 from .._kernels.gaussians import Mixture
 from .._kernels.moments import Expect, Moments
 from .._kernels.rows import TILE
+from .._kernels.runtime.threads import Workers
 from .._sources.points import NO_INDEX, SMALL, Points, ceil_div
+from .covariances import CovarianceType
 from .gaussians import Gaussians
 
 _MOST_SLOTS = 32
@@ -23,6 +26,31 @@ class Statistics(NamedTuple):
     shares: np.ndarray  # (k,), which sum to 1.
     means: np.ndarray  # (k, d)
     covariances: np.ndarray  # (k, d, d) or (k, d), about the means.
+
+    def as_model(self, kind: CovarianceType, workers: Workers) -> Gaussians:
+        covariances = kind.constrain(self.covariances, self.shares)
+        return Gaussians(kind, self.shares, self.means, covariances, kind.factorise(covariances, workers))
+
+    def _scatter(self, offset: np.ndarray) -> np.ndarray:
+        return np.outer(offset, offset) if self.covariances.ndim == 3 else offset**2
+
+    def split(self, donor: int, column: int, other: int) -> None:
+        """Cut a component in two across a column, in place. `other` gets one half."""
+        _, shares, means, covariances = self
+        direction = covariances[donor, column] * (1 if covariances.ndim == 3 else np.arange(means.shape[1]) == column)
+        # The halves of a normal distribution have their means 0.8 deviations out.
+        step = 0.8 * direction / math.sqrt(direction[column]) if direction[column] > 0 else 0 * direction
+        means[other], means[donor] = means[donor] + step, means[donor] - step
+        covariances[other] = covariances[donor] = covariances[donor] - self._scatter(step)
+        shares[other] = shares[donor] = (shares[donor] + shares[other]) / 2
+
+    def merge(self, kept: int, freed: int) -> None:
+        """Pour one component into another, in place."""
+        _, shares, means, covariances = self
+        part, gap = shares[freed] / (shares[kept] + shares[freed]), means[freed] - means[kept]
+        covariances[kept] += part * (covariances[freed] - covariances[kept] + (1 - part) * self._scatter(gap))
+        means[kept] += part * gap
+        shares[kept], shares[freed] = shares[kept] + shares[freed], 0
 
 
 def _new_moments(points: Points, n_components: int, dense: bool, steps: float) -> Moments:

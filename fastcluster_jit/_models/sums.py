@@ -30,6 +30,14 @@ class ClusterSums:
         self.changed = np.zeros(n_clusters, bool)  # Set when a cluster's rows change. Its user clears it.
         self.move_rows(np.full(points.n_tiles, -1, np.int64))
 
+    def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The weight, the mean and the scatter about the mean of each cluster that has rows."""
+        occupied = self.counts > 0
+        weights = self.weights[occupied]
+        shifts = self._offsets[occupied, : self._n_columns] / weights[:, None]
+        scatters = self.scatters[occupied] - weights * np.einsum("kd,kd->k", shifts, shifts)
+        return weights, self._anchors[occupied, : self._n_columns] + shifts, scatters
+
     def move_rows(self, moved: np.ndarray) -> float:
         """Take in the new labels of the rows that have a bit in `moved`. Returns their weight."""
         weight = self._tally(moved)
@@ -69,6 +77,14 @@ class ClusterSums:
         task = Recenter(clusters, target, centers, self._anchors, self._offsets, self._totals, squared_shifts)
         self.points.workers.run(task, ceil_div(len(clusters), CLUSTERS_PER_CHUNK), 2 * len(clusters) * self._n_columns)
         np.maximum(self._peaks, self._totals, out=self._peaks)
+        return squared_shifts
+
+    def follow(self, clusters: np.ndarray, centers: np.ndarray, target: int) -> np.ndarray:
+        """Move centres to their means, as `move_centers` does, and as exactly as from nearby."""
+        squared_shifts = self.move_centers(clusters, centers, target)
+        recounted = self.recount_if_inexact()
+        if len(recounted):
+            self.move_centers(recounted, centers, target)
         return squared_shifts
 
     def recount_if_inexact(self) -> np.ndarray:

@@ -122,3 +122,16 @@ def as_centers(values: Any, name: str, X: np.ndarray) -> np.ndarray:
         raise ValueError(f"X has {X.shape[1]} columns (features), but {name} has {centers.shape[1]}.")
     require_finite(centers, name)
     return centers
+
+
+def as_labels(values: Any, n_rows: int) -> np.ndarray:
+    """int32 labels that count up from 0."""
+    array = np.asarray(values)
+    if array.shape != (n_rows,):
+        raise ValueError(f"labels must have shape {(n_rows,)}, but has shape {array.shape}.")
+    if array.dtype.kind == "f":
+        require_finite(array, "labels")
+    names, labels = np.unique(array.astype(str) if array.dtype.kind == "O" else array, return_inverse=True)
+    if not 1 < len(names) < n_rows:
+        raise ValueError(f"Number of labels is {len(names)}. Valid values are 2 to n_samples - 1 (inclusive).")
+    return labels.astype(np.int32)

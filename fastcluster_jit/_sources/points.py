@@ -113,8 +113,8 @@ class Points:
     def total_weight(self) -> float:
         return float(self.weights.sum()) if len(self.weights) else float(self.size)
 
-    def weighted_sum(self, values: np.ndarray) -> float:
-        return float(np.sum(values * self.weights if len(self.weights) else values, dtype=np.float64))
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        return values * self.weights if len(self.weights) else values
 
     @property
     def n_tiles(self) -> int:

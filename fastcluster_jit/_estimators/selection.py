@@ -1,0 +1,128 @@
+"""Choosing the number of clusters."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+
+from .._fit.kmeans import KMeansSolver
+from .._fit.lloyd import Lloyd
+from .._fit.loop import Loop, State
+from .._fit.mixture_starts import NaturalScales, partition_recipe
+from .._fit.paths import rising_path
+from .._fit.refinement import REFINEMENTS, Recipe
+from .._fit.scores import calinski_harabasz, mixture_criterion, sampled_silhouette
+from .._sources.arrays import as_matrix, as_weights
+from .._sources.options import as_count, choose
+from .kmeans import KMeans
+from .mixture import GaussianMixture
+
+
+class Selection(NamedTuple):
+    best_k: int
+    best_model: Any  # A fitted clone of the estimator.
+    scores: dict[int, float]  # By k. With several covariance types, the best of them.
+    criterion: str
+
+
+class _Entry(NamedTuple):
+    score: float
+    parameters: dict[str, Any]
+    state: State[Any]
+
+
+def _kmeans_entries(
+    estimator: KMeans, X: np.ndarray, ks: list[int], criterion: str, sample_weight: Any
+) -> Iterator[tuple[int, _Entry]]:
+    if ks[0] < 2:
+        raise ValueError(f"The {criterion} criterion needs at least 2 clusters, but ks includes 1.")
+    problem, largest = clone(estimator).set_params(n_clusters=ks[-1])._recipe(X, sample_weight)
+    score: Callable[[Lloyd], float] = calinski_harabasz
+    if criterion == "silhouette":
+        score = sampled_silhouette(largest.layout.points, problem.metric, ks[-1], largest.rng)
+    thorough = choose(estimator.refine, "refine", REFINEMENTS) is Recipe.thorough
+    for recipe, centers in rising_path(largest, ks):
+        solver = KMeansSolver(problem, recipe.lloyd(centers), recipe.long_search if thorough else None)
+        state = Loop(lambda solver=solver: solver, 1, recipe.max_iter).finish()  # type: ignore[misc]
+        yield recipe.n_clusters, _Entry(score(solver.lloyd), {"n_clusters": recipe.n_clusters}, state)
+
+
+def _mixture_entries(
+    estimator: GaussianMixture, X: np.ndarray, ks: list[int], criterion: str, sample_weight: Any
+) -> Iterator[tuple[int, _Entry]]:
+    settings = clone(estimator).set_params(n_components=ks[-1])._settings(X, sample_weight)
+    problem, weights = settings.problem, as_weights(sample_weight, len(X))
+    natural = NaturalScales(problem)
+    for recipe, centers in rising_path(partition_recipe(natural.points, ks[-1], 100, settings.rng), ks):
+        model = problem.from_partition(*natural.partition(recipe.lloyd(centers)))
+        solver = settings.solver(settings.searched(model))
+        state = Loop(lambda solver=solver: solver, 1, settings.max_iter).finish()  # type: ignore[misc]
+        parameters = {"n_components": recipe.n_clusters, "covariance_type": estimator.covariance_type}
+        yield recipe.n_clusters, _Entry(mixture_criterion(criterion, solver.gaussians, X, weights, problem.points), parameters, state)
+
+
+def select_k(
+    estimator: KMeans | GaussianMixture,
+    X: ArrayLike,
+    ks: Iterable[int],
+    *,
+    criterion: str = "auto",
+    covariance_types: Iterable[str] | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> Selection:
+    """Fit a clone of `estimator` for each number of clusters, and choose the best.
+
+    Each k starts from the solution for the one before, so the estimator's own start and `n_init`
+    are not used. Its other parameters are.
+
+    Parameters
+    ----------
+    estimator : KMeans or GaussianMixture
+    X : array of shape (n_samples, n_features)
+    ks : iterable of int
+    criterion : str, default="auto"
+        For KMeans, "calinski_harabasz" (the default) or "silhouette", where higher is better. The
+        silhouette is that of a sample of 4,096 rows, or 64 for each cluster, if there are more. For
+        GaussianMixture, "bic" (the default), "aic" or "icl", where lower is better.
+    covariance_types : iterable of str, default=None
+        For GaussianMixture, the types to try in place of the estimator's own.
+    sample_weight : array of shape (n_samples,), default=None
+
+    Returns
+    -------
+    Selection
+        `best_k`, the fitted `best_model`, the `scores` by k, and the `criterion` used. A tie goes to
+        the lowest k.
+    """
+    if not isinstance(ks, Iterable) or not (counts := sorted({as_count(k, "each of ks") for k in ks})):
+        raise ValueError(f"ks must list at least one number of clusters, such as range(2, 11), not {ks!r}.")
+    matrix = as_matrix(X)
+    if isinstance(estimator, GaussianMixture):
+        criterion, sign = choose(criterion, "criterion", {"auto": "bic", "bic": "bic", "aic": "aic", "icl": "icl"}), 1
+        names = [covariance_types] if isinstance(covariance_types, str) else list(covariance_types or [estimator.covariance_type])
+        variants = [clone(estimator).set_params(covariance_type=name) for name in names]
+        entries = itertools.chain.from_iterable(_mixture_entries(variant, matrix, counts, criterion, sample_weight) for variant in variants)
+    elif isinstance(estimator, KMeans) and covariance_types is None:
+        known = {"auto": "calinski_harabasz", "calinski_harabasz": "calinski_harabasz", "silhouette": "silhouette"}
+        criterion, sign = choose(criterion, "criterion", known), -1
+        entries = itertools.chain(_kmeans_entries(estimator, matrix, counts, criterion, sample_weight))
+    else:
+        raise ValueError(f"estimator must be a GaussianMixture, or a KMeans without covariance_types, not {estimator!r}.")
+
+    scores: dict[int, float] = {}
+    best: tuple[tuple[float, int], _Entry] | None = None
+    for k, entry in entries:
+        scores[k] = sign * min(sign * entry.score, sign * scores.get(k, sign * math.inf))
+        if best is None or (sign * entry.score, k) < best[0]:
+            best = (sign * entry.score, k), entry
+    assert best is not None
+    (_, best_k), (_, parameters, state) = best
+    model = clone(estimator).set_params(**parameters)
+    model._conclude(state, model._columns(X, matrix))
+    return Selection(best_k, model, scores, criterion)

@@ -1,0 +1,103 @@
+"""The bounded search that moves centres from where they are least useful to where the error is greatest."""
+
+from __future__ import annotations
+
+import os
+
+import numpy as np
+
+from .._kernels.rows import TILE
+from .._sources.points import Points
+from .lloyd import Lloyd
+from .nearest import own_costs, runner_up
+
+_SPLIT_STEPS = int(os.environ.get("SS",3))
+_REPAIR_STEPS = int(os.environ.get("RS",12))
+_REPAIR_TOL = float(os.environ.get("RT",2e-3))
+_MOST_ROUNDS = int(os.environ.get("MR",8))
+_MOST_FAILURES = int(os.environ.get("MF",3))
+# Both estimates of a swap leave out how the neighbours adapt, so it can pay although its gain is below its loss.
+_PROMISING = float(os.environ.get("PR",0.5))
+
+
+class _Halves:
+    """A layout and assigner in which a row may only choose between the two halves of its cluster."""
+
+    def __init__(self, parent: Lloyd) -> None:
+        self.points, self.norm = parent.points, parent.layout.norm
+        self._firsts = 2 * parent.labels
+        self.labels = np.zeros(self.points.n_tiles * TILE, np.int32)
+
+    def assigner(self, centers: np.ndarray) -> _Halves:
+        return self
+
+    def assign(self, centers: np.ndarray) -> np.ndarray:
+        first, second = (own_costs(self.points, self.norm, centers[half:], self._firsts) for half in (0, 1))
+        before = self.labels.copy()
+        np.add(self._firsts, second < first, out=self.labels[: self.points.size])
+        return np.packbits(self.labels != before, bitorder="little").view(np.int64)
+
+
+def splits(lloyd: Lloyd, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Two centres for each cluster, as (k, 2, d), and how much each pair would save."""
+    points, n_clusters = lloyd.points, len(lloyd.centers)
+    costs = points.weighted(lloyd.row_costs())
+    # The greatest of cost over an exponential variable is a draw by cost. The first cut is across that row.
+    keys, peaks, picks = costs / (rng.standard_exponential(points.size) + 1e-300), np.zeros(n_clusters), np.zeros(n_clusters, np.intp)
+    np.maximum.at(peaks, lloyd.labels, keys)
+    winners = np.flatnonzero(keys == peaks[lloyd.labels])
+    picks[lloyd.labels[winners]] = winners
+    reach = (points.gather(picks) - lloyd.centers) / 4
+    halves = np.stack([lloyd.centers - reach, lloyd.centers + reach], axis=1).reshape(2 * n_clusters, -1)
+    split = Lloyd(_Halves(lloyd), lloyd.rule, halves, _REPAIR_TOL, reseeds=False).run(_SPLIT_STEPS)
+    gains = lloyd.cluster_costs() - split.cluster_costs().reshape(-1, 2).sum(axis=1)
+    return split.centers.reshape(n_clusters, 2, -1), np.where(split.sums.counts.reshape(-1, 2).all(axis=1), gains, 0)
+
+
+def _removals(lloyd: Lloyd) -> tuple[np.ndarray, np.ndarray]:
+    """About how much removing each centre would cost, and the centre that would take most of its rows."""
+    points, norm, n_clusters = lloyd.points, lloyd.layout.norm, len(lloyd.centers)
+    costs = runner_up(points, norm, lloyd.centers, lloyd.labels)[1]
+    # The centres that take the rows then move towards them, which wins back about half.
+    losses = (np.bincount(lloyd.labels, points.weighted(costs), n_clusters) - lloyd.cluster_costs()) / 2
+    everyone = np.arange(n_clusters, dtype=np.int32)
+    return losses, runner_up(Points(lloyd.centers, points.workers), norm, lloyd.centers, everyone)[0]
+
+
+def _pair_up(gains: np.ndarray, losses: np.ndarray, heirs: np.ndarray) -> list[tuple[int, int]]:
+    """Promising swaps of a centre to remove and a cluster to split, best first, that do not touch each other."""
+    swaps, busy, inherits = [], np.zeros(len(gains), bool), np.zeros(len(gains), bool)
+    removable = np.argsort(losses, kind="stable").tolist()
+    for split in np.argsort(-gains, kind="stable").tolist():
+        if busy[split]:
+            continue
+        removable = [center for center in removable if not (busy[center] or inherits[center] or busy[heirs[center]])]
+        removed = next((center for center in removable if center != split), None)
+        if removed is None or gains[split] <= _PROMISING * max(losses[removed], 0):
+            break
+        swaps.append((removed, split))
+        busy[[removed, split]] = inherits[heirs[removed]] = True
+    return swaps
+
+
+def swap_centers(lloyd: Lloyd, rng: np.random.Generator) -> Lloyd:
+    """Try batches of swaps, each with a few steps of repair, and keep those that lower the cost."""
+    n_failures, batch_limit, estimates = 0, len(lloyd.centers), None
+    for _ in range(_MOST_ROUNDS if len(lloyd.centers) > 1 else 0):
+        halves, gains, losses, heirs = estimates = estimates or (*splits(lloyd, rng), *_removals(lloyd))
+        swaps = _pair_up(gains, losses, heirs)[:batch_limit]
+        if not swaps:
+            break
+        removed, split = np.transpose(swaps)
+        centers = lloyd.centers.copy()
+        centers[split], centers[removed] = halves[split, 0], halves[split, 1]
+        trial = lloyd.restart(centers, _REPAIR_TOL).run(_REPAIR_STEPS)
+        if trial.loss() < lloyd.loss() * (1 - 1e-9):
+            lloyd, estimates = trial, None
+            continue
+        n_failures, batch_limit = n_failures + 1, max(1, len(swaps) // 3)
+        if n_failures == _MOST_FAILURES:
+            break
+        if len(swaps) == 1:
+            gains[split] = 0
+    return lloyd
