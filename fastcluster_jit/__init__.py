@@ -32,7 +32,14 @@ __all__ = [
 _HOMES = {
     "._estimators.kmeans": ("KMeans", "KMeansStep"),
     "._estimators.mixture": ("GaussianMixture", "MixtureStep"),
-    "._functions": ("assign", "guess_k", "kmeans_plusplus", "responsibilities", "silhouette_samples", "silhouette_score"),
+    "._functions": (
+        "assign",
+        "guess_k",
+        "kmeans_plusplus",
+        "responsibilities",
+        "silhouette_samples",
+        "silhouette_score",
+    ),
     "._estimators.selection": ("Selection", "select_k"),
     "._warmup": ("warmup",),
 }

@@ -116,7 +116,9 @@ def responsibilities(
     kind, centers = choose(covariance_type, "covariance_type", COVARIANCE_TYPES), as_centers(means, "means", matrix)
     covariances = as_parameter(covariances, "covariances", kind.shape(*centers.shape))
     factors = as_factors(covariances, "covariances", kind, centers.shape, workers)
-    model = Gaussians(kind, as_mixing_weights(weights, "weights", len(centers)), centers.astype(np.float64), covariances, factors)
+    model = Gaussians(
+        kind, as_mixing_weights(weights, "weights", len(centers)), centers.astype(np.float64), covariances, factors
+    )
     posterior = model.posterior(matrix, workers, common_dtype(matrix, centers), table=True, logarithms=True)
     return posterior.responsibilities, posterior.log_densities
 
@@ -148,6 +150,8 @@ def silhouette_samples(
     return silhouettes(points, chosen, as_labels(labels, len(matrix)))
 
 
-def silhouette_score(X: ArrayLike, labels: ArrayLike, *, metric: str = "euclidean", n_threads: int | None = None) -> float:
+def silhouette_score(
+    X: ArrayLike, labels: ArrayLike, *, metric: str = "euclidean", n_threads: int | None = None
+) -> float:
     """The mean of `silhouette_samples`."""
     return float(silhouette_samples(X, labels, metric=metric, n_threads=n_threads).mean())

@@ -9,11 +9,23 @@ from numpy.typing import DTypeLike
 
 from ._estimators.kmeans import KMeans
 from ._estimators.mixture import GaussianMixture
+from ._functions import silhouette_samples
 from ._kernels.runtime.threads import load_parallel_loop
 from ._models.metrics import METRICS
 
-# Columns and clusters that between them reach every kernel: boxes, bounds, and bounds with each screen.
+# Columns and clusters that between them reach boxes, bounds, and bounds with each screen.
 _SHAPES = ((2, 16), (17, 2), (17, 16), (256, 128))
+
+
+def _exercise_kmeans(X: np.ndarray, metric: str) -> None:
+    for n_columns, n_clusters in _SHAPES:
+        rows = X[:, :n_columns]
+        model = KMeans(n_clusters, metric=metric, random_state=0).fit(rows)
+        model.score(rows)
+        model.transform(rows[:1])
+    for n_columns in (1, 2):
+        KMeans(2, metric=metric, refine="thorough", random_state=0).fit(X[:16, :n_columns])
+    silhouette_samples(X[:4], [0, 0, 1, 1], metric=metric)
 
 
 def warmup(dtypes: Iterable[DTypeLike] = (np.float32, np.float64)) -> None:
@@ -24,19 +36,14 @@ def warmup(dtypes: Iterable[DTypeLike] = (np.float32, np.float64)) -> None:
     Parameters
     ----------
     dtypes : iterable of dtypes, default=(float32, float64)
-        Input that is not float32 is computed in float64.
+        Input that is not float32 is computed in float64, and so is float32 that turns out to need it.
     """
-    rng = np.random.default_rng(0)
     load_parallel_loop()
     for dtype in dtypes:
-        for n_columns, n_clusters in _SHAPES:
-            X = rng.standard_normal((2048, n_columns)).astype(dtype)
-            for metric in METRICS:
-                # A start with equal centres has empty clusters to reseed.
-                for init in ("k-means++", X[np.zeros(n_clusters, int)]):
-                    model = KMeans(n_clusters, metric=metric, init=init, max_iter=2, tol=0, random_state=0).fit(X)
-                model.score(X)
-                model.transform(X[:1])
+        X = np.random.default_rng(0).standard_normal((2048, 256)).astype(dtype)
+        for metric in METRICS:
+            _exercise_kmeans(X, metric)
         for covariance_type in ("full", "diag"):
-            rows = rng.standard_normal((64, 2)).astype(dtype)
-            GaussianMixture(2, covariance_type=covariance_type, max_iter=1, tol=0, random_state=0).fit_predict(rows)
+            GaussianMixture(2, covariance_type=covariance_type, max_iter=1, tol=0, random_state=0).fit_predict(
+                X[:64, :2]
+            )

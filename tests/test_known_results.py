@@ -67,10 +67,8 @@ def test_mixture_agrees_with_scikit_learn(covariance_type, rng):
     X = blobs(rng, 3000, 5, separation=1.5)
     weights, means, _, precisions = mixture_start(rng, X, 4, covariance_type)
     options = {"weights_init": weights, "means_init": means, "precisions_init": precisions, "reg_covar": 1e-6}
-    ours, theirs = (
-        cls(4, covariance_type=covariance_type, **options).fit(X)
-        for cls in (fcj.GaussianMixture, sklearn.mixture.GaussianMixture)
-    )
+    ours = fcj.GaussianMixture(4, covariance_type=covariance_type, refine=None, **options).fit(X)
+    theirs = sklearn.mixture.GaussianMixture(4, covariance_type=covariance_type, **options).fit(X)
     for name in (name for name in vars(theirs) if name.endswith("_")):
         assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-9, err_msg=name)
     for method in ("predict", "predict_proba", "score", "score_samples", "bic", "aic"):

@@ -13,6 +13,9 @@ from support import COVARIANCE_TYPES, DTYPES, METRICS, assert_nearest, blobs, mi
 
 import fastcluster_jit as fcj
 from fastcluster_jit import reference
+from fastcluster_jit._fit.nearest import runner_up
+from fastcluster_jit._models import metrics
+from fastcluster_jit._sources.points import Points, Workers
 
 seeds = st.integers(0, 2**32)
 row_counts = st.sampled_from([1, 2, 15, 63, 64, 65, 257, 1025, 2500]) | st.integers(1, 700)
@@ -248,3 +251,26 @@ def test_em_step(covariance_type, dtype, seed, n_rows, n_columns, n_components, 
     assert_allclose(model.score_samples(X), log_densities, atol=precision * n_columns)
     assert_allclose(model.predict_proba(X), np.exp(log_shares), atol=precision * n_columns)
     assert_array_equal(model.predict(X), model.predict_proba(X).argmax(axis=1))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("metric", METRICS)
+@given(seeds, st.integers(3, 1100), st.sampled_from([2, 3, 16, 17, 67]), cluster_counts, st.sampled_from("CF"))
+def test_silhouettes(metric, dtype, seed, n_rows, n_columns, n_clusters, order):
+    rng = np.random.default_rng(seed)
+    X = np.asarray(blobs(rng, n_rows, n_columns, dtype=dtype), order=order)
+    labels = np.r_[0, 0, -1, rng.integers(n_clusters, size=n_rows - 3)]
+    expected = reference.silhouette_samples(X, labels, metric=metric)
+    assert_allclose(fcj.silhouette_samples(X, labels, metric=metric), expected, atol=10 * tolerance(dtype))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@given(seeds, st.sampled_from(METRICS[:2]), row_counts, column_counts, cluster_counts)
+def test_runner_up(dtype, seed, metric, n_rows, n_columns, n_clusters):
+    rng = np.random.default_rng(seed)
+    X, centers = (blobs(rng, size, n_columns, dtype=dtype) for size in (n_rows, n_clusters + 1))
+    own = rng.integers(n_clusters + 1, size=n_rows, dtype=np.int32)
+    table = reference.costs(X, centers, metric)
+    table[np.arange(n_rows), own] = np.inf
+    labels, costs = runner_up(Points(X, Workers(None)), metrics.METRICS[metric].norm, centers, own)
+    assert_allclose([costs, table[np.arange(n_rows), labels]], [table.min(axis=1)] * 2, rtol=tolerance(dtype))

@@ -21,7 +21,8 @@ def test_oracle_on_target(environment, register_bytes):
         import sys, pytest
         from fastcluster_jit._kernels.simd.target import REGISTER_BYTES
         assert {register_bytes} in (None, REGISTER_BYTES)
-        sys.exit(pytest.main(["-xq", "-p", "no:cacheprovider", {str(Path(__file__).with_name("test_oracle.py"))!r}]))
+        chosen = ["-k", "oracle or single_row or solved", "--ignore", {__file__!r}]
+        sys.exit(pytest.main(["-xq", "-p", "no:cacheprovider", {str(Path(__file__).parent)!r}, *chosen]))
     """
     assert " passed" in run_python(code, FCJ_EXAMPLES=10, **environment)
 

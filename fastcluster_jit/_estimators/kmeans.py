@@ -150,7 +150,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, It
         centers = as_centers(self.cluster_centers_, "cluster_centers_", matrix)
         return matrix, centers, self._metric(), as_workers(self.n_threads)
 
-    def _recipe(self, matrix: np.ndarray, sample_weight: Any, start: np.ndarray | None = None) -> tuple[Problem, Recipe]:
+    def _recipe(
+        self, matrix: np.ndarray, sample_weight: Any, start: np.ndarray | None = None
+    ) -> tuple[Problem, Recipe]:
         n_clusters, metric = as_count(self.n_clusters, "n_clusters"), self._metric()
         force_means = choose(self.center, "center", {"auto": False, "mean": not metric.unit_rows})
         rule: CenterRule = means if force_means else metric.center_rule

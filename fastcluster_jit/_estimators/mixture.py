@@ -244,7 +244,10 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
         limits = as_non_negative(self.tol, "tol"), as_count(self.max_iter, "max_iter", 0)
         automatic = isinstance(self.reg_covar, str) and self.reg_covar == "auto"
         reg_covar = None if automatic else as_non_negative(self.reg_covar, "reg_covar")
-        method, search = choose(self.init_params, "init_params", START_METHODS), choose(self.refine, "refine", MIXTURE_SEARCHES)
+        method, search = (
+            choose(self.init_params, "init_params", START_METHODS),
+            choose(self.refine, "refine", MIXTURE_SEARCHES),
+        )
         rng, weights = as_generator(self.random_state), as_weights(sample_weight, len(matrix))
         problem = MixtureProblem(matrix, weights, kind, n_components, reg_covar, as_workers(self.n_threads))
         return MixtureSettings(problem, n_components, method, search, *limits, rng)

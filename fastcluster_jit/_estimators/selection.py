@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 from .._fit.kmeans import KMeansSolver
 from .._fit.lloyd import Lloyd
-from .._fit.loop import Loop, State
+from .._fit.loop import State, run
 from .._fit.mixture_starts import NaturalScales, partition_recipe
 from .._fit.paths import rising_path
 from .._fit.refinement import REFINEMENTS, Recipe
@@ -47,9 +47,9 @@ def _kmeans_entries(
     if criterion == "silhouette":
         score = sampled_silhouette(largest.layout.points, problem.metric, ks[-1], largest.rng)
     thorough = choose(estimator.refine, "refine", REFINEMENTS) is Recipe.thorough
-    for recipe, centers in rising_path(largest, ks):
-        solver = KMeansSolver(problem, recipe.lloyd(centers), recipe.long_search if thorough else None)
-        state = Loop(lambda solver=solver: solver, 1, recipe.max_iter).finish()  # type: ignore[misc]
+    for recipe, lloyd in rising_path(largest, ks):
+        solver = KMeansSolver(problem, lloyd, recipe.long_search if thorough else None)
+        state = run(solver, recipe.max_iter)
         yield recipe.n_clusters, _Entry(score(solver.lloyd), {"n_clusters": recipe.n_clusters}, state)
 
 
@@ -59,12 +59,15 @@ def _mixture_entries(
     settings = clone(estimator).set_params(n_components=ks[-1])._settings(X, sample_weight)
     problem, weights = settings.problem, as_weights(sample_weight, len(X))
     natural = NaturalScales(problem)
-    for recipe, centers in rising_path(partition_recipe(natural.points, ks[-1], 100, settings.rng), ks):
-        model = problem.from_partition(*natural.partition(recipe.lloyd(centers)))
+    for recipe, lloyd in rising_path(partition_recipe(natural.points, ks[-1], 100, settings.rng), ks):
+        model = problem.from_partition(*natural.partition(lloyd))
         solver = settings.solver(settings.searched(model))
-        state = Loop(lambda solver=solver: solver, 1, settings.max_iter).finish()  # type: ignore[misc]
+        state = run(solver, settings.max_iter)
         parameters = {"n_components": recipe.n_clusters, "covariance_type": estimator.covariance_type}
-        yield recipe.n_clusters, _Entry(mixture_criterion(criterion, solver.gaussians, X, weights, problem.points), parameters, state)
+        yield (
+            recipe.n_clusters,
+            _Entry(mixture_criterion(criterion, solver.gaussians, X, weights, problem.points), parameters, state),
+        )
 
 
 def select_k(
@@ -105,15 +108,23 @@ def select_k(
     matrix = as_matrix(X)
     if isinstance(estimator, GaussianMixture):
         criterion, sign = choose(criterion, "criterion", {"auto": "bic", "bic": "bic", "aic": "aic", "icl": "icl"}), 1
-        names = [covariance_types] if isinstance(covariance_types, str) else list(covariance_types or [estimator.covariance_type])
+        names = (
+            [covariance_types]
+            if isinstance(covariance_types, str)
+            else list(covariance_types or [estimator.covariance_type])
+        )
         variants = [clone(estimator).set_params(covariance_type=name) for name in names]
-        entries = itertools.chain.from_iterable(_mixture_entries(variant, matrix, counts, criterion, sample_weight) for variant in variants)
+        entries = itertools.chain.from_iterable(
+            _mixture_entries(variant, matrix, counts, criterion, sample_weight) for variant in variants
+        )
     elif isinstance(estimator, KMeans) and covariance_types is None:
         known = {"auto": "calinski_harabasz", "calinski_harabasz": "calinski_harabasz", "silhouette": "silhouette"}
         criterion, sign = choose(criterion, "criterion", known), -1
         entries = itertools.chain(_kmeans_entries(estimator, matrix, counts, criterion, sample_weight))
     else:
-        raise ValueError(f"estimator must be a GaussianMixture, or a KMeans without covariance_types, not {estimator!r}.")
+        raise ValueError(
+            f"estimator must be a GaussianMixture, or a KMeans without covariance_types, not {estimator!r}."
+        )
 
     scores: dict[int, float] = {}
     best: tuple[tuple[float, int], _Entry] | None = None

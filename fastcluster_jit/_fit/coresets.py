@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 import numpy as np
 
 from .._kernels.norms import Norm
@@ -12,14 +10,15 @@ from . import seeding
 from .layouts import arrange
 from .nearest import nearest_by_tile
 
-_ROWS_PER_CLUSTER = int(os.environ.get("RPC",128))
+_ROWS_PER_CLUSTER = 128
 _LEAST_ROWS = 8192
-_LEAST_SAVING = int(os.environ.get("LS",4))
+_LEAST_SAVING = 2
+_SLAB = 2**15
 
 
 def sample_size(points: Points, n_clusters: int) -> int | None:
     """None if a sample would not be much smaller than the whole."""
-    size = max(_LEAST_ROWS, _ROWS_PER_CLUSTER * n_clusters)
+    size = max(_LEAST_ROWS, (_ROWS_PER_CLUSTER + points.n_columns // 4) * n_clusters)
     return size if points.size >= _LEAST_SAVING * size else None
 
 
@@ -36,19 +35,27 @@ def draw_coreset(
     clusters. Those are likelier to be drawn, and weigh less.
     """
     n_plain = min(size, 16 * n_clusters)
-    plain = as_sample(points, seeding.draw_by_weight(points, (np.arange(n_plain) + rng.random(n_plain)) / n_plain), None)
+    plain = as_sample(
+        points, seeding.draw_by_weight(points, (np.arange(n_plain) + rng.random(n_plain)) / n_plain), None
+    )
     layout = arrange(plain, norm, 1)
     rough = layout.points.gather(seeding.kmeans_plusplus(layout, min(n_clusters, 32), 1, rng))
     labels, costs, _ = nearest_by_tile(points, norm, rough, rooted=False)
-    weights = points.weights if len(points.weights) else None
-    sizes = np.bincount(labels, weights, len(rough))
-    shares = 1 / points.total_weight + 1 / (2 * len(rough) * np.where(sizes > 0, sizes, 1))
-    chances = costs * np.float64(1 / (points.weighted(costs).sum(dtype=np.float64) or 1))
-    chances += shares[labels]
-    chances = points.weighted(chances)
-    chances += 0.25 / points.size  # So that a few heavy rows cannot take the whole sample.
-    chances *= size / chances.sum()
-    ends = np.cumsum(np.minimum(chances, 1, out=chances))
-    # Even steps through the layout's order spread the sample evenly through space.
-    positions = np.searchsorted(ends, np.arange(rng.random(), ends[-1]), side="right").clip(max=points.size - 1)
-    return positions, (1 if weights is None else weights[positions]) / chances[positions]
+    slabs = [slice(start, start + _SLAB) for start in range(0, points.size, _SLAB)]
+    weights = points.weights if len(points.weights) else np.broadcast_to(1.0, points.size)
+    sizes = sum(np.bincount(labels[slab], weights[slab], len(rough)) for slab in slabs)
+    total_cost = sum(np.einsum("i,i", costs[slab], weights[slab]) for slab in slabs)
+    # The sample is shared out by cost, by weight, by cluster, and by row lest a few heavy rows take it all.
+    per_cost = 0.35 * size / (total_cost or 1)
+    per_weight = 0.35 * size / points.total_weight + 0.2 * size / (np.count_nonzero(sizes) * np.where(sizes, sizes, 1))
+    positions, shares, phase = [], [], rng.random()
+    for slab in slabs:
+        chances = (costs[slab] * np.float64(per_cost) + per_weight.take(labels[slab])) * weights[slab]
+        chances = np.minimum(chances + 0.1 * size / points.size, 1)
+        ends = np.cumsum(chances)
+        # Even steps through the layout's order spread the sample evenly through space.
+        drawn = ends[:-1].searchsorted(np.arange(phase, ends[-1]), side="right")
+        phase = (phase - ends[-1]) % 1
+        positions.append(slab.start + drawn)
+        shares.append(weights[slab][drawn] / chances[drawn])
+    return np.concatenate(positions), np.concatenate(shares)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._models.gaussians import Gaussians
+from . import loop
 from .acceleration import Accelerator
-from .loop import Loop
 from .mixture_problem import MixtureProblem
 
 _SLOW = 0.3  # EM is worth accelerating while each gain is at least this share of the one before.
@@ -60,7 +60,7 @@ class EM:
             self._leap = accelerator.leap(model) if self._slow and gain >= self.tol else None
 
     def run(self, max_iter: int) -> EM:
-        Loop(lambda: self, 1, max_iter).finish()
+        loop.run(self, max_iter)
         return self
 
     def objective(self) -> float:

@@ -75,7 +75,7 @@ class Problem:
 
 
 class KMeansSolver:
-    """Lloyd's algorithm, reporting in the user's terms. When it first converges, `search` may find it a better state."""
+    """Lloyd's algorithm in the user's terms. When it first converges, `search` may find it a better state."""
 
     def __init__(self, problem: Problem, lloyd: Lloyd, search: Search | None) -> None:
         self._problem, self.lloyd, self._search = problem, lloyd, search

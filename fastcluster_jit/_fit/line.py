@@ -21,9 +21,12 @@ class _Line:
 
     def _middle_cut(self, low: int, high: int, n_clusters: int) -> int:
         """Where the first half of the clusters ends, in the best clustering of the values from `low` to `high`."""
-        values, weights = np.cumsum(self._gaps[low : high + 1] * (np.arange(high - low + 1) > 0)), self.weights[low:high]
+        values, weights = (
+            np.cumsum(self._gaps[low : high + 1] * (np.arange(high - low + 1) > 0)),
+            self.weights[low:high],
+        )
         values -= np.average(values[:-1], weights=weights)
-        running = [
+        totals, sums, squares = [
             np.cumsum(np.concatenate([[0], weights * values[:-1] ** power]), dtype=np.longdouble).astype(np.float64)
             for power in range(3)
         ]
@@ -31,7 +34,11 @@ class _Line:
         costs[0], cuts, n_chunks = 0, np.arange(len(values), dtype=np.int32), min(8, 1 + len(values) // 8192)
         for cluster in range(n_clusters):
             for form in self._forms:
-                self._workers.run(BestStarts(form, values, *running, costs, n_chunks, spare, starts), n_chunks, 200 * len(values))
+                self._workers.run(
+                    BestStarts(form, values, totals, sums, squares, costs, n_chunks, spare, starts),
+                    n_chunks,
+                    200 * len(values),
+                )
                 costs, spare = spare, costs
                 if cluster >= n_clusters // 2:
                     cuts = cuts[starts]

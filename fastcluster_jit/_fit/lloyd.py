@@ -11,8 +11,8 @@ from .._kernels.norms import Squared
 from .._kernels.sorting import SEGMENT, Unsort
 from .._models.centers import CenterRule
 from .._models.sums import ClusterSums
+from . import loop
 from .layouts import AssignerSource
-from .loop import Loop
 from .nearest import own_costs
 
 
@@ -57,7 +57,7 @@ class Lloyd:
         return self
 
     def run(self, max_iter: int) -> Lloyd:
-        Loop(lambda: self, 1, max_iter).finish()
+        loop.run(self, max_iter)
         return self
 
     def step(self, last: bool) -> None:

@@ -57,3 +57,8 @@ class Loop(Generic[Model]):
         for _ in self:
             pass
         return self.best
+
+
+def run(solver: Solver[Model], max_iter: int) -> State[Model]:
+    """One start, to its end."""
+    return Loop(lambda: solver, 1, max_iter).finish()

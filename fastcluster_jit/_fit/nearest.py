@@ -61,7 +61,9 @@ def nearest(
     return nearest_by_tile(points, norm, centers, rooted)
 
 
-def nearest_by_tile(points: Points, norm: Norm, centers: np.ndarray, rooted: bool) -> tuple[np.ndarray, np.ndarray, bool]:
+def nearest_by_tile(
+    points: Points, norm: Norm, centers: np.ndarray, rooted: bool
+) -> tuple[np.ndarray, np.ndarray, bool]:
     steps_per_row = _steps_per_row(centers)
     chunk_size, doubtful = points.chunk_size(steps_per_row), np.zeros(1, bool)
     labels, costs = np.empty(points.size, np.int32), np.empty(points.size, points.dtype)

@@ -11,26 +11,29 @@ from .refinement import Recipe
 from .seeding import plusplus_rows
 from .swaps import splits, swap_centers
 
+_GROWTH_BETWEEN_SEARCHES = 1.2
 
-def _grown(recipe: Recipe, lloyd: Lloyd, n_clusters: int) -> Lloyd:
-    """Split the clusters that gain most from it. Several splits at once may need some swaps to follow."""
+
+def _grown(recipe: Recipe, lloyd: Lloyd) -> Lloyd:
+    """Split the clusters that gain most from it."""
     halves, gains = splits(lloyd, recipe.rng)
-    chosen = np.argsort(-gains, kind="stable")[: n_clusters - len(gains)]
+    chosen = np.argsort(-gains, kind="stable")[: recipe.n_clusters - len(gains)]
     centers = np.concatenate([lloyd.centers, halves[chosen, 1]])
     centers[chosen] = halves[chosen, 0]
-    return swap_centers(recipe.lloyd(centers).run(recipe.max_iter), recipe.rng)
+    return recipe.lloyd(centers)
 
 
-def rising_path(recipe: Recipe, cluster_counts: Sequence[int]) -> Iterator[tuple[Recipe, np.ndarray]]:
-    """Good first centres for each count, which must ascend, with the recipe for that count.
+def rising_path(recipe: Recipe, cluster_counts: Sequence[int]) -> Iterator[tuple[Recipe, Lloyd]]:
+    """For each count, which must ascend, its recipe and a good start. `recipe` is laid out for the largest.
 
-    `recipe` is laid out for the largest. On many rows, the whole path runs on one sample.
+    On many rows, the path itself runs on one sample.
     """
-    small, lloyd = recipe.on_sample() or recipe.loosened(), None
+    small, lloyd, searched_at = recipe.on_sample() or recipe.loosened(), None, 0
     for n_clusters in cluster_counts:
         small = small._replace(n_clusters=n_clusters)
-        if lloyd is None or n_clusters > 1.5 * len(lloyd.centers):
-            lloyd = swap_centers(small.plain(plusplus_rows)[0].run(small.max_iter), small.rng)
-        else:
-            lloyd = _grown(small, lloyd, n_clusters)
-        yield recipe._replace(n_clusters=n_clusters), lloyd.centers
+        fresh = lloyd is None or n_clusters > 1.5 * len(lloyd.centers)
+        lloyd = (small.plain(plusplus_rows)[0] if lloyd is None or fresh else _grown(small, lloyd)).run(small.max_iter)
+        if n_clusters >= _GROWTH_BETWEEN_SEARCHES * searched_at:
+            lloyd, searched_at = swap_centers(lloyd, small.rng), n_clusters
+        start = lloyd.resume(recipe.tol) if small.layout is recipe.layout else recipe.lloyd(lloyd.centers)
+        yield recipe._replace(n_clusters=n_clusters), start

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -18,7 +17,7 @@ from .thorough import search_thoroughly
 
 Search = Callable[[Lloyd], Lloyd]
 
-_SAMPLE_TOL = float(os.environ.get("ST",2e-3))
+_SAMPLE_TOL = 5e-3
 
 
 class Recipe(NamedTuple):

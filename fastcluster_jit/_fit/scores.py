@@ -32,7 +32,9 @@ def sampled_silhouette(
     """A scorer that judges every fit on the same rows, so that its time does not grow with their number."""
     size = max(4096, 64 * most_clusters)
     everything = points.size <= size and not len(points.weights)
-    positions = np.arange(points.size) if everything else draw_by_weight(points, (np.arange(size) + rng.random(size)) / size)
+    positions = (
+        np.arange(points.size) if everything else draw_by_weight(points, (np.arange(size) + rng.random(size)) / size)
+    )
     sample = Points(points.gather(positions), points.workers, unit=points.unit)
 
     def score(lloyd: Lloyd) -> float:
@@ -50,7 +52,9 @@ def mixture_criterion(name: str, model: Gaussians, X: np.ndarray, weights: np.nd
     """BIC, AIC, or ICL, which is BIC with each row counted under its likeliest component alone."""
     log_likelihood, slab_size = 0.0, ceil_div(SMALL, len(model.weights))
     for start in range(0, len(X), slab_size):
-        posterior = model.posterior(X[start : start + slab_size], like.workers, like.dtype, name == "icl", logarithms=True)
+        posterior = model.posterior(
+            X[start : start + slab_size], like.workers, like.dtype, name == "icl", logarithms=True
+        )
         terms = posterior.log_densities.astype(np.float64)
         if name == "icl":
             terms += posterior.responsibilities[np.arange(len(terms)), posterior.labels]

@@ -49,7 +49,9 @@ def _by_means(
     slab_size = TILE * ceil_div(SMALL, 8 * TILE * len(sizes))
     for start in range(0, points.size, slab_size):
         slab = places[start : start + slab_size]
-        totals = all_costs(points.slab(start, start + slab_size), metric.norm, means, False) * (sums.counts * metric.cost_factor)
+        totals = all_costs(points.slab(start, start + slab_size), metric.norm, means, False) * (
+            sums.counts * metric.cost_factor
+        )
         totals += constants
         own_entries = np.arange(len(slab)), labels[slab]
         own[slab], totals[own_entries] = totals[own_entries], np.inf

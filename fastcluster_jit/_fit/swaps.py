@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 import numpy as np
 
 from .._kernels.rows import TILE
@@ -11,13 +9,14 @@ from .._sources.points import Points
 from .lloyd import Lloyd
 from .nearest import own_costs, runner_up
 
-_SPLIT_STEPS = int(os.environ.get("SS",3))
-_REPAIR_STEPS = int(os.environ.get("RS",12))
-_REPAIR_TOL = float(os.environ.get("RT",2e-3))
-_MOST_ROUNDS = int(os.environ.get("MR",8))
-_MOST_FAILURES = int(os.environ.get("MF",3))
+_SPLIT_STEPS = 4
+_REPAIR_STEPS = 12
+_REPAIR_TOL = 2e-3
+_MOST_ROUNDS = 16
+_WORTHWHILE = 0.2  # A round that saves less than this share of a mean cluster's cost is a letdown.
+_MOST_LETDOWNS = 4
 # Both estimates of a swap leave out how the neighbours adapt, so it can pay although its gain is below its loss.
-_PROMISING = float(os.environ.get("PR",0.5))
+_PROMISING = 0.55
 
 
 class _Halves:
@@ -43,7 +42,11 @@ def splits(lloyd: Lloyd, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarr
     points, n_clusters = lloyd.points, len(lloyd.centers)
     costs = points.weighted(lloyd.row_costs())
     # The greatest of cost over an exponential variable is a draw by cost. The first cut is across that row.
-    keys, peaks, picks = costs / (rng.standard_exponential(points.size) + 1e-300), np.zeros(n_clusters), np.zeros(n_clusters, np.intp)
+    keys, peaks, picks = (
+        costs / (rng.standard_exponential(points.size) + 1e-300),
+        np.zeros(n_clusters),
+        np.zeros(n_clusters, np.intp),
+    )
     np.maximum.at(peaks, lloyd.labels, keys)
     winners = np.flatnonzero(keys == peaks[lloyd.labels])
     picks[lloyd.labels[winners]] = winners
@@ -82,8 +85,9 @@ def _pair_up(gains: np.ndarray, losses: np.ndarray, heirs: np.ndarray) -> list[t
 
 def swap_centers(lloyd: Lloyd, rng: np.random.Generator) -> Lloyd:
     """Try batches of swaps, each with a few steps of repair, and keep those that lower the cost."""
-    n_failures, batch_limit, estimates = 0, len(lloyd.centers), None
-    for _ in range(_MOST_ROUNDS if len(lloyd.centers) > 1 else 0):
+    n_clusters = batch_limit = len(lloyd.centers)
+    n_letdowns, estimates = 0, None
+    for _ in range(_MOST_ROUNDS if n_clusters > 1 and lloyd.loss() > 0 else 0):
         halves, gains, losses, heirs = estimates = estimates or (*splits(lloyd, rng), *_removals(lloyd))
         swaps = _pair_up(gains, losses, heirs)[:batch_limit]
         if not swaps:
@@ -92,12 +96,14 @@ def swap_centers(lloyd: Lloyd, rng: np.random.Generator) -> Lloyd:
         centers = lloyd.centers.copy()
         centers[split], centers[removed] = halves[split, 0], halves[split, 1]
         trial = lloyd.restart(centers, _REPAIR_TOL).run(_REPAIR_STEPS)
-        if trial.loss() < lloyd.loss() * (1 - 1e-9):
+        saving = (lloyd.loss() - trial.loss()) / (lloyd.loss() or 1)
+        if saving > 1e-9:
             lloyd, estimates = trial, None
-            continue
-        n_failures, batch_limit = n_failures + 1, max(1, len(swaps) // 3)
-        if n_failures == _MOST_FAILURES:
+        else:
+            batch_limit = max(1, len(swaps) // 3)
+            gains[split[0]] *= 0.8
+            losses[removed[0]] = np.inf
+        n_letdowns = n_letdowns + 1 if saving < _WORTHWHILE / n_clusters else 0
+        if n_letdowns == _MOST_LETDOWNS:
             break
-        if len(swaps) == 1:
-            gains[split] = 0
     return lloyd

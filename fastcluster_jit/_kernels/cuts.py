@@ -46,12 +46,12 @@ class BestStarts(NamedTuple):
         size = len(self.before)
         low, high = size * chunk // self.n_chunks, size * (chunk + 1) // self.n_chunks - 1
         self.starts[low], self.after[low] = self.search(low, 0, low)
-        self.starts[high], self.after[high] = self.search(high, np.int64(self.starts[low]), high)
+        self.starts[high], self.after[high] = self.search(high, int(self.starts[low]), high)
         stride = 1
         while 2 * stride < high - low:
             stride *= 2
         while stride:
             for end in range(low + stride, high, 2 * stride):
-                first, last = np.int64(self.starts[end - stride]), np.int64(self.starts[min(end + stride, high)])
+                first, last = int(self.starts[end - stride]), int(self.starts[min(end + stride, high)])
                 self.starts[end], self.after[end] = self.search(end, first, last)
             stride //= 2

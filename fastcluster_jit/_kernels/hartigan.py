@@ -32,7 +32,9 @@ def _cost_of_joining(squared: Block, totals: Block, lengths: Block, weight: Bloc
 
 
 @helper
-def _shift(means: np.ndarray, totals: np.ndarray, lengths: np.ndarray, cluster: int, row: np.ndarray, weight: float) -> None:
+def _shift(
+    means: np.ndarray, totals: np.ndarray, lengths: np.ndarray, cluster: int, row: np.ndarray, weight: float
+) -> None:
     totals[cluster] += weight
     share, squared = weight / totals[cluster], 0.0
     for column in range(len(row)):
@@ -83,7 +85,9 @@ class MoveRows(NamedTuple):
                         costs = multiply_add(offsets, offsets, costs)
                     if sweep:
                         signed = where(clusters == old, full_like(blank, -weight), weight)
-                        costs = _cost_of_joining(costs, load(totals, first, blank), load(lengths, first, blank), signed, self.unit)
+                        costs = _cost_of_joining(
+                            costs, load(totals, first, blank), load(lengths, first, blank), signed, self.unit
+                        )
                         if first <= old < first + blank.width:
                             saving = -min_lanes(where(clusters == old, costs, np.inf))
                     costs = where((clusters < n_clusters) & (clusters != old), costs, np.inf)
@@ -100,7 +104,11 @@ class MoveRows(NamedTuple):
                     squared = 0.0
                     for column in range(n_columns):
                         squared += (row[column] - means[column, new]) ** 2
-                    cost += min_lanes(_cost_of_joining(blank + squared, blank + totals[new], blank + lengths[new], blank + weight, self.unit))
+                    cost += min_lanes(
+                        _cost_of_joining(
+                            blank + squared, blank + totals[new], blank + lengths[new], blank + weight, self.unit
+                        )
+                    )
                 labels[position] = new
                 counts[new] += 1
                 _shift(means, totals, lengths, new, row, weight)

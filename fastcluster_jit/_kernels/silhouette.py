@@ -45,7 +45,9 @@ class MeanDistances(NamedTuple):
                     total = strips(panels, 1)
                     for first in range(0, count, 4):
                         others = first + row_numbers(blank)
-                        costs = pair_costs(self.norm, blank, panels[at // TILE], at % TILE, matrix, load(positions, others), ())
+                        costs = pair_costs(
+                            self.norm, blank, panels[at // TILE], at % TILE, matrix, load(positions, others), ()
+                        )
                         distances = to_distance(self.norm, costs)
                         total += sum_rows(distances if first + 4 <= count else where(others < count, distances, 0))
                     store(totals, at, load(totals, at, total) + cast(total, np.float64))

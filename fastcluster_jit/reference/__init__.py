@@ -3,7 +3,7 @@
 The tests hold every kernel to these. They do not check their input.
 """
 
-from .kmeans import KMeansResult, assign, costs, distances, kmeans, kmeans_plusplus, weighted_median
+from .kmeans import KMeansResult, assign, costs, distances, kmeans, kmeans_plusplus, silhouette_samples, weighted_median
 from .mixture import MixtureResult, gaussian_mixture, responsibilities
 
 __all__ = [
@@ -16,5 +16,6 @@ __all__ = [
     "kmeans",
     "kmeans_plusplus",
     "responsibilities",
+    "silhouette_samples",
     "weighted_median",
 ]

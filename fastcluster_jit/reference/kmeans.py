@@ -110,3 +110,13 @@ def kmeans_plusplus(
         totals = weights @ np.minimum(costs(rows, rows[trials], metric), own[:, None])
         chosen.append(trials[totals.argmin()])
     return rows[chosen], np.array(chosen)
+
+
+def silhouette_samples(X: ArrayLike, labels: ArrayLike, *, metric: str = "euclidean") -> np.ndarray:
+    members = np.asarray(labels)[:, None] == np.unique(labels)
+    table = distances(X, X, metric)
+    np.fill_diagonal(table, 0)
+    totals, sizes = table @ members, members.sum(axis=0)
+    n_others = members @ sizes - 1
+    own, nearest = totals[members] / np.maximum(n_others, 1), np.where(members, np.inf, totals / sizes).min(axis=1)
+    return np.where(n_others > 0, (nearest - own) / np.maximum(np.maximum(own, nearest), 1e-300), 0)
