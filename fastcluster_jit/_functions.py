@@ -81,7 +81,7 @@ def kmeans_plusplus(
     )
     require_memory(8.0 * n_trials * (len(matrix) + 128 + matrix.shape[1]), f"n_local_trials={n_trials:,}")
     weights, chosen = as_weights(sample_weight, len(matrix)), choose(metric, "metric", METRICS)
-    layout = Problem(matrix, weights, chosen, n_clusters, as_workers(n_threads)).layout
+    layout = Problem(matrix, weights, chosen, n_clusters, as_workers(n_threads), keep_rows=True).layout
     indices = layout.points.source_rows(seeding.kmeans_plusplus(layout, n_clusters, n_trials, rng)).astype(np.intp)
     return matrix[indices].astype(common_dtype(matrix), order="C"), indices
 

@@ -23,6 +23,7 @@ def _exercise_kmeans(X: np.ndarray, metric: str) -> None:
         model = KMeans(n_clusters, metric=metric, random_state=0).fit(rows)
         model.score(rows)
         model.transform(rows[:1])
+    KMeans(2, metric=metric, random_state=0).fit(X[:1024, :2].repeat(64, axis=0))
     for n_columns in (1, 2):
         KMeans(2, metric=metric, refine="thorough", random_state=0).fit(X[:16, :n_columns])
     silhouette_samples(X[:4], [0, 0, 1, 1], metric=metric)

@@ -82,7 +82,7 @@ def test_tiny_values_beside_ordinary_ones(n_columns, beside, rng):
 
 @pytest.mark.parametrize("fault", [1e-24, 1e22, np.nan])
 def test_the_screen_hands_back_what_it_cannot_judge(fault, rng):
-    X = blobs(rng, 3000, 256, dtype=np.float32)
+    X = blobs(rng, 4500, 256, dtype=np.float32)
     X[1500:] *= np.float32(fault)
     if np.isnan(fault):
         with pytest.raises(ValueError, match="NaN at row 1500, column 0"):

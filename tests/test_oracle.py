@@ -16,6 +16,7 @@ from fastcluster_jit import reference
 from fastcluster_jit._fit.nearest import runner_up
 from fastcluster_jit._models import metrics
 from fastcluster_jit._sources.points import Points, Workers
+from fastcluster_jit._sources.repeats import collapse
 
 seeds = st.integers(0, 2**32)
 row_counts = st.sampled_from([1, 2, 15, 63, 64, 65, 257, 1025, 2500]) | st.integers(1, 700)
@@ -32,6 +33,7 @@ STRATEGIES = {
     "unsorted boxes": (NARROW, {"_fit.boxed._SORT_FROM_CLUSTERS": 10**9}),
     "sorted boxes": (NARROW, SORTED),
     "boxes without a copy": (NARROW, SORTED | NO_COPY),
+    "boxes that step aside": (NARROW[3:], SORTED | INT16 | {"_fit.boxed._MOST_PRODUCTS": 0}),
     "listed bounds": (WIDE, NO_SCREEN | {"_fit.groups._LISTING_STEPS": 0}),
     "dense bounds": (WIDE, NO_SCREEN | {"_fit.groups._LISTING_STEPS": 1e9}),
     "two large groups": (WIDE, {"_fit.bounded._MOST_GROUPS": 2}),
@@ -100,7 +102,7 @@ def test_screened_assign_has_the_plain_labels(screen, dtype, seed, kind, n_rows,
     centers = X[rng.integers(n_rows, size=n_clusters)]
     with forced(NO_SCREEN):
         plain_labels, plain_distances = fcj.assign(X, centers)
-    with forced(screen | {"_fit.nearest._SCREEN_FROM_ROWS": 1, "_fit.nearest._SCREEN_FROM_PRODUCTS": 1}):
+    with forced(screen | {f"_fit.nearest._SCREEN_FROM_{name}": 1 for name in ("ROWS", "CLUSTERS", "PRODUCTS")}):
         labels, distances = fcj.assign(X, centers)
     assert_array_equal(labels, plain_labels)
     assert_allclose(distances, plain_distances, rtol=tolerance(dtype))
@@ -173,6 +175,21 @@ def test_whole_fit_equals_plain_lloyd(strategy, metric, center, rng):
 def test_more_than_one_sorted_segment(metric, rng):
     X = rng.integers(0, 256, (270_001, 3)).astype(np.float32)
     check_steps(X, X[:17], metric, None, n_steps=2)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize(("dtype", "weighted"), [(np.float32, False), (np.float64, True)])
+def test_equal_rows_collapse(metric, dtype, weighted, rng):
+    X = np.vstack([blobs(rng, 3000, 3, dtype=dtype), np.zeros((1, 3), dtype)])[rng.integers(3001, size=100_003)]
+    weights = rng.integers(0, 5, len(X)) * 1.0 if weighted else None
+    assert collapse(Points(X, Workers(None))).points.size <= 2 * 3001
+    check_steps(X, X[:17], metric, weights, n_steps=3)
+
+
+def test_rows_that_repeat_too_little_stay_as_they_are(rng):
+    X = blobs(rng, 100_000, 2)
+    X[:40_000] = X[rng.integers(200, size=40_000)]
+    assert collapse(Points(X, Workers(None))) is None
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._kernels.assign import Transform
 from .._kernels.bounds import NoScreen, Screen
+from .._kernels.boxes import FAN
 from .._kernels.norms import Norm
 from .._kernels.rows import TILE
-from .._kernels.seeding import TabledCandidates
+from .._kernels.seeding import FillTable, TabledCandidates
 from .._sources.buffers import aligned_empty
-from .._sources.points import SMALL, Points
+from .._sources.points import SMALL, Points, ceil_div
 from .groups import CenterGroups
 from .screening import Rounder
 
@@ -63,17 +63,15 @@ class BoundedLayout:
         budget = max(points.source.nbytes // 8, 4 * SMALL if points.may_copy(4 * SMALL) else SMALL)
         return max(1, min(_LARGEST_TABLE, budget // (points.size * points.dtype.itemsize)) // n_trials)
 
-    def candidates(self, positions: np.ndarray) -> TabledCandidates:
+    def candidates(self, positions: np.ndarray, costs: np.ndarray) -> TabledCandidates:
         points = self._clean_points()
         if self._table.shape[1] < len(positions):
             del self._table
             self._table = aligned_empty((points.n_tiles, len(positions), TILE), points.dtype)
-        steps_per_row = points.n_columns * (0.5 + len(positions) / 32)
-        chunk_size = points.chunk_size(steps_per_row)
-        no_rows = np.empty((0, 0), points.dtype)
-        task = Transform(points.rows, self.norm, points.gather(positions), False, chunk_size, no_rows, self._table)
-        points.run(task, chunk_size, steps_per_row)
-        return TabledCandidates(self._table)
+        candidates = TabledCandidates(self._table, np.zeros((ceil_div(points.n_tiles, FAN), len(positions)), np.int64))
+        task = FillTable(points.rows, self.norm, points.gather(positions), costs, candidates)
+        points.run(task, FAN * TILE, points.n_columns * (0.5 + len(positions) / 32))
+        return candidates
 
 
 class BoundedAssigner:

@@ -11,16 +11,19 @@ from .._kernels.seeding import BoxedCandidates
 from .._kernels.sorting import SEGMENT, SortRows
 from .._sources.buffers import aligned_empty
 from .._sources.points import Points, ceil_div
+from .bounded import BoundedAssigner, BoundedLayout
+from .screening import Rounder
 
 _CHUNK = TILE * FAN * FAN
 _SORT_FROM_CLUSTERS = 16  # With fewer, there is too little to prune to pay for sorting.
 _SORT_FROM_ROWS = 2048
+_MOST_PRODUCTS = 1400  # Of columns and shortlisted centres, for each row.
 
 
 class BoxedLayout:
-    screens = False
-
-    def __init__(self, points: Points, norm: Norm, n_clusters: int) -> None:
+    def __init__(self, points: Points, norm: Norm, n_clusters: int, screen: bool) -> None:
+        self.screens = screen and Rounder.suits(points, norm, n_clusters)
+        self._bounded: BoundedLayout | None = None
         if n_clusters >= _SORT_FROM_CLUSTERS and points.size >= _SORT_FROM_ROWS:
             index = np.empty(points.size, np.int32)
             points.run(SortRows(points.rows, index), SEGMENT, 80)
@@ -46,13 +49,27 @@ class BoxedLayout:
         nodes = np.minimum(np.arange(FAN * ceil_div(n_nodes, FAN)), n_nodes - 1).reshape(-1, FAN)
         self.node_boxes = np.ascontiguousarray(corners[nodes].transpose(0, 2, 3, 1))
 
-    def assigner(self, centers: np.ndarray) -> BoxedAssigner:
-        return BoxedAssigner(self)
+    def _shortlist_length(self, centers: np.ndarray) -> float:
+        """How many centres the boxes of some sample tiles fail to rule out, as the kernel judges them."""
+        nodes, children = np.divmod(self.points.spread_positions(16) // TILE, FAN)
+        low, high = self.tile_boxes[nodes, :, :, children].transpose(1, 0, 2)[:, :, None]
+        rivals = centers[np.square((low + high) / 2 - centers).sum(axis=2).argmin(axis=1), None]
+        corners = np.where(centers > rivals, high, low)
+        return np.count_nonzero((np.square(corners - centers) - np.square(corners - rivals)).sum(axis=2) <= 0) / len(
+            nodes
+        )
+
+    def assigner(self, centers: np.ndarray) -> BoxedAssigner | BoundedAssigner:
+        """Boxes step aside for bounds where rows fill so many dimensions that they rule out little."""
+        if self.screens and self._bounded is None and centers.size > _MOST_PRODUCTS:
+            self.screens = self._shortlist_length(centers) * centers.shape[1] > _MOST_PRODUCTS
+            self._bounded = BoundedLayout(self.points, self.norm, len(centers), True) if self.screens else None
+        return self._bounded.assigner(centers) if self._bounded else BoxedAssigner(self)
 
     def rounds_at_once(self, n_trials: int) -> int:
         return 1024  # Candidates here cost nothing until they are tried.
 
-    def candidates(self, positions: np.ndarray) -> BoxedCandidates:
+    def candidates(self, positions: np.ndarray, costs: np.ndarray) -> BoxedCandidates:
         return BoxedCandidates(self.tiles, self.norm, self.tile_boxes, self.points.gather(positions))
 
 

@@ -11,10 +11,11 @@ from .._models.metrics import Metric
 from .._sources.arrays import common_dtype
 from .._sources.options import require_memory
 from .._sources.points import Points
+from .._sources.repeats import collapse
 from .._sources.vetting import rows_that_count, vet
 from . import distances
 from .layouts import arrange
-from .lloyd import Lloyd
+from .lloyd import Lloyd, to_source_order
 from .refinement import Search
 
 
@@ -41,6 +42,7 @@ class Problem:
         n_clusters: int,
         workers: Workers,
         start: np.ndarray | None = None,
+        keep_rows: bool = False,
     ) -> None:
         require_enough_rows(X, weights, n_clusters, "n_clusters")
         require_memory(64.0 * n_clusters * X.shape[1] + 24.0 * len(X), f"{n_clusters:,} clusters of {X.shape} data")
@@ -48,10 +50,18 @@ class Problem:
         points = Points(X, workers, unit=metric.unit_rows, source_weights=weights)
         points, self.scale, zero_rows = vet(points, start)
         points, self._left_out = rows_that_count(points, zero_rows)
-        self.layout = arrange(points, metric.norm, n_clusters)
+        self._counted, self._collapsed = points, None if keep_rows else collapse(points)
+        self.layout = arrange(self._collapsed.points if self._collapsed else points, metric.norm, n_clusters)
 
     def from_user(self, centers: np.ndarray) -> np.ndarray:
-        return distances.unit_centers(centers, self.layout.points) if self.metric.unit_rows else centers * self.scale
+        if not self.metric.unit_rows:
+            return centers * self.scale
+        directed = centers.any(axis=1)
+        if not directed.any():
+            raise ValueError("Every centre of init is zero, so none has a direction for the cosine metric.")
+        # A zero centre becomes a copy of an earlier one, which leaves it empty and so has it reseeded.
+        stand_ins = np.maximum.accumulate(np.where(directed, np.arange(len(centers)), directed.argmax()))
+        return distances.unit_centers(centers[stand_ins], self.layout.points)
 
     def _to_user(self, centers: np.ndarray) -> np.ndarray:
         return (centers / self.scale).astype(common_dtype(self.X), copy=False)
@@ -63,10 +73,15 @@ class Problem:
         # Of the rows left out, only zero rows under the cosine metric have weight, and each costs 1.
         return cost + (len(self._left_out) if self.weights is None else float(self.weights[self._left_out].sum()))
 
+    def _labels(self, lloyd: Lloyd) -> np.ndarray:
+        """A label for each row of X that the fit saw."""
+        if self._collapsed is None:
+            return lloyd.source_labels()
+        return to_source_order(self._counted, self._collapsed.expand(lloyd.source_labels()))
+
     def clustering(self, lloyd: Lloyd) -> Clustering:
         points, centers = lloyd.points, self._to_user(lloyd.centers)
-        labels = lloyd.source_labels()
-        sizes = lloyd.sums.counts.astype(np.int64) if self.weights is None else lloyd.sums.weights.copy()
+        labels, sizes = self._labels(lloyd), lloyd.sums.weights.astype(np.int64 if self.weights is None else float)
         for rows in np.array_split(self._left_out, 1 + len(self._left_out) * points.n_columns // 2**20):
             if len(rows):
                 labels[rows] = distances.assign(self.X[rows], centers, self.metric, points.workers, False)[0]

@@ -36,12 +36,10 @@ class Layout(AssignerSource, Protocol):
         """For how many rounds of k-means++ `candidates` should be called at once."""
         ...
 
-    def candidates(self, positions: np.ndarray) -> Any:
-        """A kernel record that gives the cost from any tile to each of these rows."""
+    def candidates(self, positions: np.ndarray, costs: np.ndarray) -> Any:
+        """A kernel record that gives the cost from any tile to each of these rows, where that is below `costs`."""
         ...
 
 
 def arrange(points: Points, norm: Norm, n_clusters: int, screen: bool = True) -> Layout:
-    if points.n_columns <= MOST_COLUMNS:
-        return BoxedLayout(points, norm, n_clusters)
-    return BoundedLayout(points, norm, n_clusters, screen)
+    return (BoxedLayout if points.n_columns <= MOST_COLUMNS else BoundedLayout)(points, norm, n_clusters, screen)

@@ -11,6 +11,7 @@ from .._kernels.norms import Squared
 from .._kernels.sorting import SEGMENT, Unsort
 from .._models.centers import CenterRule
 from .._models.sums import ClusterSums
+from .._sources.points import Points
 from . import loop
 from .layouts import AssignerSource
 from .nearest import own_costs
@@ -24,6 +25,15 @@ def _costliest(costs: np.ndarray, source_rows: np.ndarray, count: int) -> np.nda
     earliest = source_rows[positions] if len(source_rows) else positions
     positions = positions[np.argsort(earliest)]
     return positions[np.unique(-costs[positions], return_index=True)[1][:count]]
+
+
+def to_source_order(points: Points, labels: np.ndarray) -> np.ndarray:
+    """A label for each source row, from one for each position. Those of rows without a position are unset."""
+    if not len(points.index):
+        return labels
+    by_source_row = np.empty(len(points.source), np.int32)
+    points.run(Unsort(labels, points.index, by_source_row), SEGMENT, 3)
+    return by_source_row
 
 
 class Lloyd:
@@ -63,16 +73,20 @@ class Lloyd:
     def step(self, last: bool) -> None:
         sums = self.sums
         occupied = sums.counts > 0
-        clusters = np.flatnonzero(sums.changed & occupied)
+        clusters = (sums.changed & occupied).nonzero()[0]
         sums.changed[:] = False
         centers = self.centers.copy()
         movement = self.rule(sums, centers, clusters).sum() if len(clusters) else 0.0
-        reseeded = self._reseeds and not occupied.all() and self._reseed(centers, np.flatnonzero(~occupied))
-        if np.array_equal(centers, self.centers):
+        reseeded = (
+            self._reseeds
+            and np.count_nonzero(occupied) < len(occupied)
+            and self._reseed(centers, np.flatnonzero(~occupied))
+        )
+        if not np.count_nonzero(centers != self.centers):
             self.converged = True
             return
         moved_share = self._adopt(centers) / self.points.total_weight
-        if reseeded or not sums.counts[occupied].all():
+        if reseeded or np.count_nonzero(occupied > (sums.counts > 0)):
             return
         # Clusters of identical rows, such as lone outliers, never move and would thin out the mean.
         n_spread = np.count_nonzero(sums.scatters) or 1
@@ -101,13 +115,7 @@ class Lloyd:
         return len(positions) > 0
 
     def source_labels(self) -> np.ndarray:
-        """A new array with a label for each source row. Those of rows outside the layout are unset."""
-        points = self.points
-        if not len(points.index):
-            return self.labels.copy()
-        labels = np.empty(len(points.source), np.int32)
-        points.run(Unsort(self.labels, points.index, labels), SEGMENT, 3)
-        return labels
+        return to_source_order(self.points, self.labels if len(self.points.index) else self.labels.copy())
 
     def row_costs(self) -> np.ndarray:
         return own_costs(self.points, self.layout.norm, self.centers, self.labels)

@@ -7,17 +7,18 @@ import numpy as np
 from .._kernels.assign import Assign, OwnCosts, RunnerUp, Transform
 from .._kernels.bounds import Screen
 from .._kernels.norms import Norm
-from .._kernels.rows import TILE
 from .._sources.arrays import FLOAT32, FLOAT64
-from .._sources.points import Points, in_place
+from .._sources.points import Points, ceil_div, in_place
 from .groups import CenterGroups
 from .screening import Rounder
 
 # A squared distance below this may have lost digits to underflow.
 SMALLEST_COST = {FLOAT32: 1e-30, FLOAT64: 1e-290}
 
-_SCREEN_FROM_PRODUCTS = 2**13  # Of k and d. Below it, rounding the rows costs more than it saves.
-_SCREEN_FROM_ROWS = 1024
+# In one pass, rounding the rows pays only with enough rows, clusters and columns. The last two are in bytes.
+_SCREEN_FROM_ROWS = 4096
+_SCREEN_FROM_CLUSTERS = 768
+_SCREEN_FROM_PRODUCTS = 48_000
 _SLAB_BYTES = 2**23
 
 
@@ -44,8 +45,7 @@ def runner_up(points: Points, norm: Norm, centers: np.ndarray, own_labels: np.nd
 def all_costs(points: Points, norm: Norm, centers: np.ndarray, rooted: bool) -> np.ndarray:
     steps_per_row = 4 + len(centers) + centers.size / 32
     chunk_size, costs = points.chunk_size(steps_per_row), np.empty((points.size, len(centers)), points.dtype)
-    no_tiles = np.empty((0, 0, TILE), points.dtype)
-    points.run(Transform(points.rows, norm, centers, rooted, chunk_size, costs, no_tiles), chunk_size, steps_per_row)
+    points.run(Transform(points.rows, norm, centers, rooted, chunk_size, costs), chunk_size, steps_per_row)
     return costs
 
 
@@ -53,7 +53,9 @@ def nearest(
     points: Points, norm: Norm, centers: np.ndarray, rooted: bool, with_costs: bool = True
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     """Labels, costs or their roots, and whether NaN, overflow or underflow puts them in doubt."""
-    large = points.size >= _SCREEN_FROM_ROWS and centers.size >= _SCREEN_FROM_PRODUCTS
+    size = centers.itemsize
+    large = points.size >= _SCREEN_FROM_ROWS and len(centers) * size >= _SCREEN_FROM_CLUSTERS
+    large = large and min(len(centers), 512) * points.n_columns * size >= _SCREEN_FROM_PRODUCTS
     if large and Rounder.suits(points, norm, len(centers)):
         screened = _nearest_by_screen(points, norm, centers, with_costs)
         if screened is not None:
@@ -76,7 +78,10 @@ def _nearest_by_screen(
     points: Points, norm: Norm, centers: np.ndarray, with_costs: bool
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Works slab by slab, so that rows are still in cache for each kernel. None if a value is out of range."""
-    groups, rounder = CenterGroups(norm, centers, 256, nearby=False), Rounder(points, len(centers))
+    rounder = Rounder(points, len(centers))
+    # Large groups are quicker to screen, and small ones to recheck, which int8 often needs.
+    n_groups = ceil_div(len(centers), 16 if rounder.digits.itemsize == 1 else 64)
+    groups = CenterGroups(norm, centers, min(n_groups, 256), nearby=False)
     center_words = rounder.words(Points(centers, points.workers))
     if center_words is None:
         return None

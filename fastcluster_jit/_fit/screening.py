@@ -13,7 +13,7 @@ from .._kernels.simd.target import DOT_DIGITS
 from .._sources.buffers import aligned_empty
 from .._sources.points import Points, ceil_div
 
-_COLUMNS = range(17, 2**15)  # Wider rows would overflow an int32 dot product.
+_COLUMNS = range(6, 2**15)  # Wider rows would overflow an int32 dot product.
 _FROM_CLUSTERS = 16
 # With fewer products of k and d, fetching the rows that int8 cannot decide costs more than int8 saves.
 _INT8_FROM_PRODUCTS = 2**15

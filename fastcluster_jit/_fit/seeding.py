@@ -47,18 +47,18 @@ class _CostKeeper:
         weights.reshape(-1)[: points.size] = points.weights
         peaks = np.zeros((n_nodes, FAN), points.dtype)
         peaks.reshape(-1)[:n_tiles] = np.inf
-        self._costs = Costs(by_row, weights, peaks, np.zeros((n_nodes, FAN)), np.zeros(n_nodes))
+        self.costs = Costs(by_row, weights, peaks, np.zeros((n_nodes, FAN)), np.zeros(n_nodes))
         self._n_chunks = min(ceil_div(n_nodes, 4), max(32, n_nodes // 1024))
 
     def draw(self, uniforms: np.ndarray) -> np.ndarray:
         positions = np.empty(len(uniforms), np.int64)
-        self._points.workers.run(Draw(self._costs, uniforms, positions), 1, 0)
+        self._points.workers.run(Draw(self.costs, uniforms, positions), 1, 0)
         return positions
 
     def attempt(self, candidates: Any, trials: np.ndarray, adopt: bool) -> np.ndarray:
         gains = np.empty((self._n_chunks, len(trials)))
         steps = self._points.size * (len(trials) + (self._points.reading_steps if len(self._points.index) else 0) / 8)
-        self._points.workers.run(Try(self._costs, candidates, trials, adopt, gains), self._n_chunks, steps)
+        self._points.workers.run(Try(self.costs, candidates, trials, adopt, gains), self._n_chunks, steps)
         return gains
 
 
@@ -70,7 +70,7 @@ def kmeans_plusplus(layout: Layout, n_clusters: int, n_trials: int, rng: np.rand
     """
     keeper = _CostKeeper(layout)
     first = draw_by_weight(layout.points, rng.random(1))
-    keeper.attempt(layout.candidates(first), np.zeros(1, np.int64), adopt=True)
+    keeper.attempt(layout.candidates(first, keeper.costs.by_row), np.zeros(1, np.int64), adopt=True)
     chosen = [int(first[0])]
     while len(chosen) < n_clusters:
         # Early centres change the costs too much for a pool to last.
@@ -86,7 +86,7 @@ def kmeans_plusplus(layout: Layout, n_clusters: int, n_trials: int, rng: np.rand
         while len(kept) >= n_trials and len(chosen) < n_clusters:
             if kept[n_trials - 1] > prepared[-1]:
                 prepared = kept[: n_trials * min(len(kept) // n_trials, layout.rounds_at_once(n_trials)) + 3 & -4]
-                candidates = layout.candidates(pool[prepared])
+                candidates = layout.candidates(pool[prepared], keeper.costs.by_row)
             trials = prepared.searchsorted(kept[:n_trials])
             best = keeper.attempt(candidates, trials, adopt=False).sum(axis=0).argmax() if n_trials > 1 else 0
             keeper.attempt(candidates, trials[best : best + 1], adopt=True)

@@ -65,36 +65,41 @@ class Assign(NamedTuple):
                         self.doubtful[0] = True
 
 
+@helper
+def fill_table(rows: Rows, norm: Norm, panel: np.ndarray, centers: np.ndarray, table: np.ndarray, later: int) -> None:
+    """Write the cost from each centre to each lane of the panel, and prefetch the tile at `later`."""
+    blank = strips(panel, 4)
+    ahead = rows.ahead(later, TILE // blank.width * ((len(centers) + 3) >> 2))
+    for lane in range(0, TILE, blank.width):
+        for first in range(0, len(centers), 4):
+            which = minimum(first + row_numbers(blank), len(centers) - 1)
+            store(table, (which, lane), pair_costs(norm, blank, panel, lane, centers, which, ahead))
+            ahead = advance(ahead, len(panel))
+
+
 @record
 class Transform(NamedTuple):
-    """Finds the cost of every pair of a row and a centre, and writes it to one of two tables."""
+    """Finds the cost of every pair of a row and a centre."""
 
     rows: Rows
     norm: Norm
     centers: np.ndarray
     rooted: bool
     chunk_size: int
-    by_row: np.ndarray  # (n, k), or no rows.
-    by_tile: np.ndarray  # (n_tiles, at least k, TILE), or no tiles.
+    costs: np.ndarray  # (n, k)
 
     def run(self, chunk: int, scratch: Scratch) -> None:
         rows, centers = self.rows, self.centers
         positions, matrix = rows.open(TILE, scratch)
         panel = empty(scratch, (centers.shape[1], TILE), centers.dtype)
-        spare = empty(scratch, (len(centers), TILE), centers.dtype)
-        blank = strips(panel, 4)
+        table = empty(scratch, (len(centers), TILE), centers.dtype)
         for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), TILE):
             rows.span(start, positions, matrix)
             pack(matrix, positions, 0, panel, 0)
-            table = self.by_tile[start // TILE] if len(self.by_tile) else spare
-            ahead = rows.ahead(start + TILE, TILE // blank.width * ((len(centers) + 3) >> 2))
-            for lane in range(0, TILE, blank.width):
-                for first in range(0, len(centers), 4):
-                    which = minimum(first + row_numbers(blank), len(centers) - 1)
-                    cost = pair_costs(self.norm, blank, panel, lane, centers, which, ahead)
-                    ahead = advance(ahead, len(panel))
-                    store(table, (which, lane), to_distance(self.norm, cost) if self.rooted else cost)
-            unpack(table, len(centers), self.by_row, start)
+            fill_table(rows, self.norm, panel, centers, table, start + TILE)
+            for center in range(len(centers) if self.rooted else 0):
+                store(table, (center, 0), to_distance(self.norm, load(table, (center, 0), TILE)))
+            unpack(table, len(centers), self.costs, start)
 
 
 @record

@@ -11,7 +11,7 @@ from .rows import TILE, Rows
 from .runtime.helpers import record
 from .runtime.scratch import Scratch, empty
 from .simd.across import max_lanes, sum_lanes
-from .simd.lanes import as_int32, cast, maximum, multiply_add, round_to_digits, sqrt
+from .simd.lanes import as_integer, cast, maximum, multiply_add, round_to_digits, sqrt
 from .simd.memory import full_like, load, store, zeros
 
 # Rounding in a float32 cost moves its root by at most this share of the two points' lengths.
@@ -62,7 +62,7 @@ class RoundRows(NamedTuple):
                     length = scale * sqrt(sum_lanes(squares))
                     error = scale * sqrt(sum_lanes(errors))
                     words[row, BIAS] = -128 * np.int32(sum_lanes(total)) if self.digits.itemsize == 1 else 0
-                    words[row, SCALE], words[row, SQUARE] = as_int32(scale), as_int32(length * length)
-                    words[row, ERROR] = as_int32(error + (error + length) * _SLACK + _LEAST_ERROR)
+                    words[row, SCALE], words[row, SQUARE] = as_integer(scale), as_integer(length * length)
+                    words[row, ERROR] = as_integer(error + (error + length) * _SLACK + _LEAST_ERROR)
                     if not length < LONGEST:
                         self.unusable[0] = True

@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .assign import fill_table
 from .boxes import FAN, HIGH, LOW, Tiles
 from .norms import Norm, add_term
-from .rows import TILE
+from .rows import TILE, Rows
 from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import max_lanes, sum_lanes
 from .simd.block import Block
 from .simd.lanes import bits, cast, lowest_bit, maximum, minimum
 from .simd.memory import load, store, zeros
-from .tile import pair_costs
+from .tile import pack, pair_costs
 
 
 @record
@@ -60,7 +61,8 @@ class BoxedCandidates(NamedTuple):
 class TabledCandidates(NamedTuple):
     """Looks costs up in a table that one pass over the rows filled for many rounds."""
 
-    table: np.ndarray  # (n_tiles, n_candidates, TILE)
+    table: np.ndarray  # (n_tiles, n_candidates, TILE), filled only where `useful`.
+    useful: np.ndarray  # (n_nodes, n_candidates): a bit for each tile in which the candidate could lower a cost.
 
     def reader(self, scratch: Scratch) -> Any:
         return 0
@@ -69,10 +71,35 @@ class TabledCandidates(NamedTuple):
         return tile
 
     def reach(self, node: int, candidate: int, peaks: Block) -> int:
-        return bits(peaks > 0)
+        return self.useful[node, candidate]
 
     def tile_costs(self, reader: Any, panel: int, candidate: int) -> Block:
         return load(self.table, (panel, candidate, 0), TILE)
+
+
+@record
+class FillTable(NamedTuple):
+    rows: Rows
+    norm: Norm
+    points: np.ndarray
+    costs: np.ndarray  # (n_tiles, TILE): to the nearest centre so far.
+    candidates: TabledCandidates
+
+    def run(self, node: int, scratch: Scratch) -> None:
+        rows, points, (table, useful) = self.rows, self.points, self.candidates
+        positions, matrix = rows.open(TILE, scratch)
+        panel = empty(scratch, (points.shape[1], TILE), points.dtype)
+        fresh = empty(scratch, (len(points), TILE), points.dtype)
+        for tile in range(node * FAN, min((node + 1) * FAN, len(table))):
+            rows.span(tile * TILE, positions, matrix)
+            pack(matrix, positions, 0, panel, 0)
+            fill_table(rows, self.norm, panel, points, fresh, (tile + 1) * TILE)
+            old = load(self.costs, (tile, 0), TILE)
+            for candidate in range(len(points)):
+                new = load(fresh, (candidate, 0), TILE)
+                if bits(new < old):
+                    store(table, (tile, candidate, 0), new)
+                    useful[node, candidate] |= 1 << tile - node * FAN
 
 
 @record

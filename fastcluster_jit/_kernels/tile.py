@@ -12,10 +12,22 @@ import numpy as np
 
 from .norms import Norm, add_term
 from .runtime.helpers import helper
-from .simd.across import keep_least, transpose
+from .simd.across import deinterleave, keep_least, transpose
 from .simd.block import Block
-from .simd.lanes import minimum
-from .simd.memory import Ahead, advance, full_like, load, read_ahead, registers, row_numbers, store, zeros
+from .simd.lanes import bits, minimum
+from .simd.memory import (
+    Ahead,
+    advance,
+    full_like,
+    lane_numbers,
+    load,
+    load_flat,
+    read_ahead,
+    registers,
+    row_numbers,
+    store,
+    zeros,
+)
 from .simd.target import REGISTER_BYTES, REGISTER_COUNT
 from .simd.tracing import TracedArray, traced
 
@@ -32,6 +44,11 @@ def square(like: TracedArray) -> Block:
     return registers(like, REGISTER_BYTES // like.dtype.itemsize, 1)
 
 
+@traced
+def _pack_consecutive(matrix: TracedArray, row: Block, like: Block, panel: TracedArray, lane: Block) -> None:
+    store(panel, (row_numbers(like), lane), deinterleave(load_flat(matrix, row, like.height * like.width), like))
+
+
 @helper
 def pack(matrix: np.ndarray, positions: np.ndarray, first_column: int, panel: np.ndarray, lane: int) -> None:
     """Write the rows at `positions`, a multiple of 16 of them, into the panel's lanes from `lane` on."""
@@ -39,6 +56,16 @@ def pack(matrix: np.ndarray, positions: np.ndarray, first_column: int, panel: np
     steps = row_numbers(block)
     n_columns = min(len(panel), matrix.shape[1] - first_column)
     for at in range(0, len(positions), block.width):
+        first = positions[at]
+        if matrix.shape[1] == n_columns <= 3 and not bits(load(positions, at, block) != lane_numbers(block) + first):
+            # A whole transposition would mostly move padding.
+            if n_columns == 1:
+                _pack_consecutive(matrix, first, zeros(matrix, 1, block), panel, lane + at)
+            elif n_columns == 2:
+                _pack_consecutive(matrix, first, zeros(matrix, 2, block), panel, lane + at)
+            else:
+                _pack_consecutive(matrix, first, zeros(matrix, 3, block), panel, lane + at)
+            continue
         rows = load(positions, at + steps)
         for column in range(0, n_columns, block.width):
             values = transpose(load(matrix, (rows, first_column + column), block, n_columns - column))

@@ -89,9 +89,10 @@ class ClusterSums:
 
     def recount_if_inexact(self) -> np.ndarray:
         """Add up afresh any cluster that cancellation has spoiled, as when an outlier leaves it. Returns them."""
-        spoiled = (self._totals < _TRUSTED_SHARE * self._peaks).any(axis=1)
-        if not spoiled.any():
+        shrunk = self._totals < _TRUSTED_SHARE * self._peaks
+        if not np.count_nonzero(shrunk):
             return np.empty(0, np.intp)
+        spoiled = shrunk.any(axis=1)
         occupied, changed = spoiled & (self.counts > 0), self.changed.copy()
         self._totals[spoiled] = self._peaks[spoiled] = self._offsets[spoiled] = 0
         if occupied.any():

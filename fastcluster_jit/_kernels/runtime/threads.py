@@ -83,6 +83,9 @@ def default_thread_count() -> int:
 
 def _work_on_numba_threads(job: np.ndarray, n_threads: int) -> None:
     setting = numba.get_num_threads()
+    if setting == n_threads:
+        jobs.work_in_parallel(job, n_threads)
+        return
     numba.set_num_threads(n_threads)
     try:
         jobs.work_in_parallel(job, n_threads)

@@ -46,6 +46,13 @@ def transpose(square: Block) -> Block:
     return stack(rows)
 
 
+@traced
+def deinterleave(row: Block, like: Block) -> Block:
+    """Points that lie end to end in one row, as a block like `like`, with a point in each lane."""
+    picks = [range(column, row.width, like.height) for column in range(like.height)]
+    return row.with_rows([shuffle(row.builder, row.rows[0], row.rows[0], lanes) for lanes in picks])
+
+
 def _reduce_lanes(combine: Combine, block: Block, width: int = 1) -> Block:
     while block.width > width:
         half = block.width // 2

@@ -25,8 +25,8 @@ def as_float32(words: Block) -> Block:
 
 
 @traced
-def as_int32(values: Block) -> Block:
-    return values.view(np.int32)
+def as_integer(values: Block) -> Block:
+    return values.view(f"i{values.dtype.itemsize}")
 
 
 @traced
@@ -59,7 +59,7 @@ def sqrt(block: Block) -> Block:
 @traced
 def magnitude_bits(block: Block) -> Block:
     """Integers in the order of the absolute values, with NaN above infinity."""
-    return abs(block).view(f"i{block.dtype.itemsize}")
+    return as_integer(abs(block))
 
 
 def _polynomial(x: Block, coefficients: list[float]) -> Block:

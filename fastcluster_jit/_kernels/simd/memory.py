@@ -104,6 +104,14 @@ def load(array: TracedArray, index: Any, like: Block | int = 1, count: Operand =
     return blank.with_rows([_masked("load", blank, pointer, blank.rows[0], count) for pointer in pointers])
 
 
+def load_flat(matrix: TracedArray, row: Block, width: int) -> Block:
+    """`width` entries from the start of a row on, through the rows that follow it."""
+    pointer = matrix.builder.bitcast(
+        _pointers(matrix, (row, 0), 1, None)[0], llvm_type(matrix.dtype, width).as_pointer()
+    )
+    return Block(matrix.builder, matrix.dtype, [matrix.builder.load(pointer, align=1)])
+
+
 @traced
 def store(array: TracedArray, index: Any, block: Block, count: Operand = None) -> None:
     """Write the first `count` lanes, or all, in the array's dtype. Earlier rows win an overlap."""
