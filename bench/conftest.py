@@ -1,5 +1,6 @@
 """The benchmark's options, its choice of races and its final report."""
 
+import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--avx2", action="store_true", help="also run fastcluster_jit compiled for AVX2")
     add("--limit", type=float, default=20, help="seconds allowed for one timed call (default: 20)")
     add("--threads", type=int, default=joblib.cpu_count(), help="threads for every contender (default: all)")
-    add("--publish", action="store_true", help="write docs/performance.md and docs/performance.png")
+    add("--publish", action="store_true", help="write the results into docs/")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -92,14 +93,15 @@ def race(pytestconfig: pytest.Config) -> Iterator[Race]:
 @pytest.hookimpl(trylast=True)  # after pytest-benchmark's own tables
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
     results = config.stash[RESULTS]
-    if results == Results():
-        return
-    terminalreporter.write_line("\n" + report.markdown(results, config.option.threads) + "\n")
-    if config.option.publish:
-        from bench import chart
+    threads, docs = config.option.threads, ROOT / "docs"
+    if dataclasses.replace(results, quality={}) != Results():
+        terminalreporter.write_line("\n" + report.markdown(results, threads) + "\n")
+        if config.option.publish:
+            from bench import chart
 
-        page = ROOT / "docs" / "performance.md"
-        page.parent.mkdir(exist_ok=True)
-        report.publish(report.markdown(results, config.option.threads, published=True), page)
-        chart.draw(results, page.with_suffix(".png"))
-        terminalreporter.write_line(f"Wrote {page} and its chart.")
+            report.publish(report.markdown(results, threads, published=True), docs / "performance.md")
+            chart.draw(results, docs / "performance.png")
+    if results.quality:
+        terminalreporter.write_line("\n" + report.quality_markdown(results, threads) + "\n")
+        if config.option.publish:
+            report.publish(report.quality_markdown(results, threads), docs / "quality.md")

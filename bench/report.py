@@ -56,7 +56,7 @@ def _shape(result: Result) -> str:
     return "{:,} x {}".format(*result.shape) if result.shape else ""
 
 
-def _verdict(met: bool | None) -> str:
+def verdict(met: bool | None) -> str:
     return {True: "yes", False: "**no**", None: ""}[met]
 
 
@@ -80,7 +80,7 @@ def _race_row(case: Case, race: dict[str, Result]) -> list[str]:
         _time(case, race.get(peer)),
         f"{bound}{ratio:.1f}x" if ratio else "",
         f"{case.goal:g}x" if case.goal else "",
-        "unknown" if bound and met is False else _verdict(met),
+        "unknown" if bound and met is False else verdict(met),
         _time(case, race.get("sklearn")),
         _objective_ratio(case, race.get(OURS), race.get(peer)),
         _time(case, race.get(OURS_AVX2)),
@@ -142,7 +142,7 @@ def _growth(results: Results) -> list[str]:
 
 
 def _figures(results: Results) -> list[str]:
-    rows = [[figure.title, figure.value, figure.goal, _verdict(figure.met)] for figure in results.figures]
+    rows = [[figure.title, figure.value, figure.goal, verdict(figure.met)] for figure in results.figures]
     text = (
         "First calls include all imports. Memory is the peak that `tracemalloc` sees above the input, "
         "in a fit with k=16, the default start and 10 iterations."
@@ -152,7 +152,7 @@ def _figures(results: Results) -> list[str]:
 
 def _setting(threads: int) -> list[str]:
     versions = [f"Python {platform.python_version()}"]
-    for name in dict.fromkeys(["numpy", "numba", *(entry.distribution for entry in CONTENDERS.values())]):
+    for name in dict.fromkeys(["numpy", "numba", "bkmeans", *(entry.distribution for entry in CONTENDERS.values())]):
         with suppress(metadata.PackageNotFoundError):
             versions.append(f"{name} {metadata.version(name)}")
     cpu = get_cpu_info()
@@ -173,12 +173,21 @@ def markdown(results: Results, threads: int, *, published: bool = False) -> str:
         "Hardware and versions": _setting(threads),
         "Data": ["\n".join(f"- {name}: {source}" for name, source in CREDITS.items())] if published else [],
     }
+    return _page(sections)
+
+
+def quality_markdown(results: Results, threads: int) -> str:
+    sections = {title: [table.note, _table(table.header, table.rows)] for title, table in results.quality.items()}
+    return _page(sections | {"Hardware and versions": _setting(threads)})
+
+
+def _page(sections: dict[str, list[str]]) -> str:
     return "\n\n".join("\n\n".join([f"## {title}", *parts]) for title, parts in sections.items() if parts)
 
 
 def publish(text: str, page: Path) -> None:
     """Replace what lies between the page's markers, adding them if they are absent."""
-    old = page.read_text("utf-8") if page.exists() else "# Performance\n"
+    old = page.read_text("utf-8") if page.exists() else f"# {page.stem.title()}\n"
     before, found, rest = old.partition(BEGIN)
     after = rest.partition(END)[2] or "\n"
     gap = "" if found else "\n"

@@ -18,12 +18,19 @@ class Figure(NamedTuple):
     met: bool | None = None
 
 
+class Table(NamedTuple):
+    note: str
+    header: list[str]
+    rows: list[list[str]]
+
+
 @dataclass
 class Results:
     races: dict[Case, dict[str, Result]] = field(default_factory=lambda: defaultdict(dict))
     threads: dict[Case, dict[int, Result]] = field(default_factory=lambda: defaultdict(dict))
     growth: dict[str, dict[Case, Result]] = field(default_factory=lambda: defaultdict(dict))
     figures: list[Figure] = field(default_factory=list)
+    quality: dict[str, Table] = field(default_factory=dict)
     limits: tuple[float, float] | None = None  # multiply-adds a second, bytes a second
 
 
