@@ -132,8 +132,8 @@ def test_published_optima(run: Run, results: Results) -> None:
         rows.append([name, *cells])
     note = (
         "Values of k at which a fit comes within 0.1% of the published sum of squares, the worst gap, and the total "
-        "time. The goal is 90% of them, in less time than scikit-learn's. iris, ruspini and gr202 have proven optima "
-        "(du Merle and others, 2000; Aloise and others, 2012), and d15112 and skin best known values (arXiv:2310.09819)."
+        "time. The goal is 90% of them, in less time than scikit-learn's. The values for iris, ruspini and gr202 "
+        "are proven optima, and those for d15112 and skin the best known."
     )
     header = ["Data", 'Ours, `refine="thorough"`', "scikit-learn, `n_init=100`", "bkmeans"]
     results.quality["Published sums of squares"] = Table(note, header, rows)
@@ -156,7 +156,7 @@ def test_published_likelihoods(run: Run, results: Results) -> None:
         ]
         cells = [f"{likelihood:.3f}, {duration(seconds)}" for seconds, likelihood, _ in fits]
         rows.append([f"{name}, {kind}, k={k}", str(value), *cells, verdict(fits[0][1] > value - 1e-3)])
-    note = "Total log-likelihoods. The first three are from mclust's vignette, and the others the best that scikit-learn finds."
+    note = "Total log-likelihoods. The first three are from mclust's vignette, the others scikit-learn's best."
     header = ["Mixture", "Known", '`refine="thorough"`', "Our default", "scikit-learn's default", "Met"]
     results.quality["Known likelihoods"] = Table(note, header, rows)
 
