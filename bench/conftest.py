@@ -1,8 +1,9 @@
 """The benchmark's options, its choice of races and its final report."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import joblib
 import pytest
@@ -12,7 +13,7 @@ from bench.cases import Case
 from bench.contenders import CONTENDERS, OURS, OURS_AVX2, PEERS
 from bench.race import Race
 from bench.results import Results
-from bench.worker import ROOT
+from bench.worker import ROOT, Missing, Worker
 
 RESULTS = pytest.StashKey[Results]()
 
@@ -90,18 +91,36 @@ def race(pytestconfig: pytest.Config) -> Iterator[Race]:
     race.close()
 
 
+@pytest.fixture(scope="module")
+def run(pytestconfig: pytest.Config) -> Iterator[Callable[..., Any]]:
+    """Run a function of `trials` in the library's own process."""
+    workers: dict[str, Worker] = {}
+
+    def call(function: Callable[..., Any], library: str, *args: Any) -> Any:
+        if library not in workers:
+            workers[library] = Worker(pytestconfig.option.threads)
+        try:
+            return workers[library].call(function, library, *args)
+        except Missing as reason:
+            pytest.skip(f"{library}: {reason}")
+
+    yield call
+    for worker in workers.values():
+        worker.close()
+
+
 @pytest.hookimpl(trylast=True)  # after pytest-benchmark's own tables
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
     results = config.stash[RESULTS]
     threads, docs = config.option.threads, ROOT / "docs"
-    if dataclasses.replace(results, quality={}) != Results():
+    if dataclasses.replace(results, tables={}) != Results():
         terminalreporter.write_line("\n" + report.markdown(results, threads) + "\n")
         if config.option.publish:
             from bench import chart
 
             report.publish(report.markdown(results, threads, published=True), docs / "performance.md")
             chart.draw(results, docs / "performance.png")
-    if results.quality:
-        terminalreporter.write_line("\n" + report.quality_markdown(results, threads) + "\n")
+    for page, tables in results.tables.items():
+        terminalreporter.write_line("\n" + report.tables_markdown(tables, threads) + "\n")
         if config.option.publish:
-            report.publish(report.quality_markdown(results, threads), docs / "quality.md")
+            report.publish(report.tables_markdown(tables, threads), docs / f"{page}.md")

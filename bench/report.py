@@ -13,7 +13,7 @@ from bench.cases import Case
 from bench.contenders import CONTENDERS, OURS, OURS_AVX2
 from bench.inputs import CREDITS
 from bench.race import Result
-from bench.results import Results, brute_force_seconds, fastest_peer, speedup
+from bench.results import Results, Table, brute_force_seconds, fastest_peer, speedup
 from bench.worker import Missing
 
 BEGIN, END = "<!-- bench:begin -->", "<!-- bench:end -->"
@@ -152,7 +152,17 @@ def _figures(results: Results) -> list[str]:
 
 def _setting(threads: int) -> list[str]:
     versions = [f"Python {platform.python_version()}"]
-    for name in dict.fromkeys(["numpy", "numba", "bkmeans", *(entry.distribution for entry in CONTENDERS.values())]):
+    for name in dict.fromkeys(
+        [
+            "numpy",
+            "numba",
+            "bkmeans",
+            "pyarrow",
+            "dask",
+            "dask-ml",
+            *(entry.distribution for entry in CONTENDERS.values()),
+        ]
+    ):
         with suppress(metadata.PackageNotFoundError):
             versions.append(f"{name} {metadata.version(name)}")
     cpu = get_cpu_info()
@@ -176,8 +186,8 @@ def markdown(results: Results, threads: int, *, published: bool = False) -> str:
     return _page(sections)
 
 
-def quality_markdown(results: Results, threads: int) -> str:
-    sections = {title: [table.note, _table(table.header, table.rows)] for title, table in results.quality.items()}
+def tables_markdown(tables: dict[str, Table], threads: int) -> str:
+    sections = {title: [table.note, _table(table.header, table.rows)] for title, table in tables.items()}
     return _page(sections | {"Hardware and versions": _setting(threads)})
 
 

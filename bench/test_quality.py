@@ -2,7 +2,7 @@
 
 import csv
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,29 +12,11 @@ import pytest
 from bench import inputs, trials
 from bench.report import duration, verdict
 from bench.results import Results, Table
-from bench.worker import ROOT, Missing, Worker
+from bench.worker import ROOT
 
 pytestmark = pytest.mark.study
 PUBLIC_DATA = Path(os.environ.get("FCJ_PUBLIC_DATA", ROOT.parent / "shared" / "data"))
 Run = Callable[..., Any]
-
-
-@pytest.fixture(scope="module")
-def run(pytestconfig: pytest.Config) -> Iterator[Run]:
-    """Run a function of `trials` in the library's own process."""
-    workers: dict[str, Worker] = {}
-
-    def call(function: Run, library: str, *args: Any) -> Any:
-        if library not in workers:
-            workers[library] = Worker(pytestconfig.option.threads)
-        try:
-            return workers[library].call(function, library, *args)
-        except Missing as reason:
-            pytest.skip(f"{library}: {reason}")
-
-    yield call
-    for worker in workers.values():
-        worker.close()
 
 
 def public(name: str) -> tuple[np.ndarray, np.ndarray | None]:
@@ -75,7 +57,9 @@ def test_true_clusters(run: Run, results: Results) -> None:
         "Seeds in which a default fit finds every true cluster, and its mean time. The goal is 19 of 20. The sets are "
         "those of Fränti and Sieranoja (2018). For s2, s4, a2 and birch2, bkmeans's best fit stands in for the truth."
     )
-    results.quality["True clusters"] = Table(note, ["Data", "k", "Ours", "scikit-learn", "bkmeans", "Met"], rows)
+    results.tables["quality"]["True clusters"] = Table(
+        note, ["Data", "k", "Ours", "scikit-learn", "bkmeans", "Met"], rows
+    )
 
 
 DEFAULT_FITS = [
@@ -112,7 +96,7 @@ def test_default_fits(run: Run, results: Results) -> None:
         "`KMeans(k).fit(X)`, as means of three seeds. The objective is ours over the better peer's: below 1 is better."
     )
     header = ["Data", "Shape", "k", "Ours", "scikit-learn", "sklearnex", "Ratio", "Goal", "Objective", "Met"]
-    results.quality["Default fits"] = Table(note, header, rows)
+    results.tables["quality"]["Default fits"] = Table(note, header, rows)
 
 
 def test_published_optima(run: Run, results: Results) -> None:
@@ -136,7 +120,7 @@ def test_published_optima(run: Run, results: Results) -> None:
         "are proven optima, and those for d15112 and skin the best known."
     )
     header = ["Data", 'Ours, `refine="thorough"`', "scikit-learn, `n_init=100`", "bkmeans"]
-    results.quality["Published sums of squares"] = Table(note, header, rows)
+    results.tables["quality"]["Published sums of squares"] = Table(note, header, rows)
 
 
 def test_published_likelihoods(run: Run, results: Results) -> None:
@@ -158,7 +142,7 @@ def test_published_likelihoods(run: Run, results: Results) -> None:
         rows.append([f"{name}, {kind}, k={k}", str(value), *cells, verdict(fits[0][1] > value - 1e-3)])
     note = "Total log-likelihoods. The first three are from mclust's vignette, the others scikit-learn's best."
     header = ["Mixture", "Known", '`refine="thorough"`', "Our default", "scikit-learn's default", "Met"]
-    results.quality["Known likelihoods"] = Table(note, header, rows)
+    results.tables["quality"]["Known likelihoods"] = Table(note, header, rows)
 
 
 def test_acceleration(run: Run, results: Results) -> None:
@@ -177,7 +161,7 @@ def test_acceleration(run: Run, results: Results) -> None:
             rows.append([f"d={d}, k={k}", f"{tol:g}", *figures, verdict(plain >= 2 * fast)])
     note = "Passes to convergence on 5,000 rows from overlapping normal components, as means of five. The goal is 2x."
     header = ["Mixture", "`tol`", "Plain", "Accelerated", "Ratio", "Gain in log-likelihood", "Met"]
-    results.quality["Accelerated EM"] = Table(note, header, rows)
+    results.tables["quality"]["Accelerated EM"] = Table(note, header, rows)
 
 
 def test_choosing_k(run: Run, results: Results) -> None:
@@ -198,7 +182,7 @@ def test_choosing_k(run: Run, results: Results) -> None:
             rows.append([name, f"{ks[0]} to {ks[-1]}", criterion, true, *cells])
     note = "The k chosen and the time, for `select_k` and for the same loop in scikit-learn. The goal is 10x."
     header = ["Data", "ks", "Criterion", "True k", "Ours", "scikit-learn", "Ratio", "Met"]
-    results.quality["Choosing k"] = Table(note, header, rows)
+    results.tables["quality"]["Choosing k"] = Table(note, header, rows)
 
 
 def test_silhouettes(run: Run, results: Results) -> None:
@@ -213,4 +197,6 @@ def test_silhouettes(run: Run, results: Results) -> None:
             cells = duration(own), duration(peer), f"{peer / own:.1f}x", verdict(peer >= 5 * own)
             rows.append([name, "{:,} x {}".format(*X.shape), metric, *cells])
     header = ["Data", "Shape", "Metric", "Ours", "scikit-learn", "Ratio", "Met"]
-    results.quality["Silhouettes"] = Table("`silhouette_score` with 20 clusters. The goal is 5x.", header, rows)
+    results.tables["quality"]["Silhouettes"] = Table(
+        "`silhouette_score` with 20 clusters. The goal is 5x.", header, rows
+    )

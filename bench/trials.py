@@ -22,21 +22,24 @@ def _timed(call: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - began, result
 
 
-def _sum_of_squares(X: np.ndarray, centers: np.ndarray) -> float:
+def sum_of_squares(X: np.ndarray, centers: np.ndarray) -> float:
     from sklearn.metrics import pairwise_distances_argmin
 
     rows, centers = X.astype(float), centers.astype(float)
     return float(np.square(rows - centers[pairwise_distances_argmin(rows, centers)]).sum())
 
 
-def kmeans(library: str, X: np.ndarray, k: int, n_seeds: int, options: dict[str, Any]) -> list[Fit]:
+def kmeans(
+    library: str, X: np.ndarray, k: int, n_seeds: int, options: dict[str, Any], name: str = "KMeans"
+) -> list[Fit]:
     if library == "bkmeans":
         cls = importlib.import_module("bkmeans").BKMeans
     else:
-        cls = importlib.import_module(_KMEANS_HOMES[library]).KMeans
-    cls(k, **options).fit(X) if library == "ours" else cls(2).fit(X[:200])
-    runs = [_timed(lambda seed=seed: cls(k, random_state=seed, **options).fit(X)) for seed in range(n_seeds)]
-    return [Fit(seconds, fit.cluster_centers_, _sum_of_squares(X, fit.cluster_centers_)) for seconds, fit in runs]
+        cls = getattr(importlib.import_module(_KMEANS_HOMES[library]), name)
+    cls(k, **options).fit(X) if library == "ours" else cls(n_clusters=2).fit(X[:200])
+    runs = [_timed(lambda seed=seed: cls(n_clusters=k, random_state=seed, **options).fit(X)) for seed in range(n_seeds)]
+    assert all(len(fit.cluster_centers_) == k for _, fit in runs)
+    return [Fit(seconds, fit.cluster_centers_, sum_of_squares(X, fit.cluster_centers_)) for seconds, fit in runs]
 
 
 def _mixture_class(library: str) -> Any:

@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ._estimators.kmeans import KMeans, KMeansStep
+    from ._estimators.minibatch import MiniBatchKMeans
     from ._estimators.mixture import GaussianMixture, MixtureStep
     from ._estimators.selection import Selection, select_k
     from ._functions import assign, guess_k, kmeans_plusplus, responsibilities, silhouette_samples, silhouette_score
+    from ._sources.files import scan
+    from ._sources.streams import Stream, from_chunks
     from ._warmup import warmup
 
 __version__ = "0.1.0"
@@ -16,12 +19,16 @@ __all__ = [
     "GaussianMixture",
     "KMeans",
     "KMeansStep",
+    "MiniBatchKMeans",
     "MixtureStep",
     "Selection",
+    "Stream",
     "assign",
+    "from_chunks",
     "guess_k",
     "kmeans_plusplus",
     "responsibilities",
+    "scan",
     "select_k",
     "silhouette_samples",
     "silhouette_score",
@@ -41,6 +48,9 @@ _HOMES = {
         "silhouette_score",
     ),
     "._estimators.selection": ("Selection", "select_k"),
+    "._estimators.minibatch": ("MiniBatchKMeans",),
+    "._sources.files": ("scan",),
+    "._sources.streams": ("Stream", "from_chunks"),
     "._warmup": ("warmup",),
 }
 

@@ -12,6 +12,7 @@ from ._estimators.mixture import GaussianMixture
 from ._functions import silhouette_samples
 from ._kernels.runtime.threads import load_parallel_loop
 from ._models.metrics import METRICS
+from ._sources.streams import from_chunks
 
 # Columns and clusters that between them reach boxes, bounds, and bounds with each screen.
 _SHAPES = ((2, 16), (17, 2), (17, 16), (256, 128))
@@ -26,6 +27,7 @@ def _exercise_kmeans(X: np.ndarray, metric: str) -> None:
     KMeans(2, metric=metric, random_state=0).fit(X[:1024, :2].repeat(64, axis=0))
     for n_columns in (1, 2):
         KMeans(2, metric=metric, refine="thorough", random_state=0).fit(X[:16, :n_columns])
+    KMeans(2, metric=metric, random_state=0).fit(from_chunks(lambda: [X[:64, :2]]))
     silhouette_samples(X[:4], [0, 0, 1, 1], metric=metric)
 
 

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
-from .._fit import distances, seeding
-from .._fit.kmeans import Clustering, KMeansSolver, Problem
+from .._fit import seeding
+from .._fit.kmeans import Clustering, KMeansSolver, Problem, Units
 from .._fit.loop import Loop, State
+from .._fit.pass_lloyd import PassLloyd
+from .._fit.pass_samples import draw_sample
 from .._fit.refinement import REFINEMENTS, Recipe
 from .._models.centers import CenterRule, means
-from .._models.metrics import METRICS, Metric
-from .._sources.arrays import as_centers, as_parameter, as_weights
+from .._sources.arrays import as_parameter, as_weights
+from .._sources.blocks import Blocks
 from .._sources.options import Seed, as_count, as_generator, as_non_negative, as_verbosity, as_workers, choose
-from .base import IterativeEstimator
+from .._sources.passes import Passes
+from .base import Data, IterativeEstimator
+from .centers import CenterEstimator
 
 _SEEDERS = {"k-means++": seeding.plusplus_rows, "random": seeding.random_rows}
 
@@ -29,11 +33,11 @@ class KMeansStep(NamedTuple):
     objective: float  # The inertia of these centres and labels.
     converged: bool
     centers: np.ndarray
-    labels: np.ndarray
+    labels: np.ndarray | None  # None for a stream or a Dask collection.
     start: int  # Which of the `n_init` starts this is, from 0.
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, IterativeEstimator):
+class KMeans(CenterEstimator, IterativeEstimator):
     """k-means under the Euclidean, Manhattan or cosine metric.
 
     Parameters
@@ -67,6 +71,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, It
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
         float32 for float32 input, and otherwise float64.
     labels_ : ndarray of shape (n_samples,)
+        Not set for a stream or a Dask collection.
     inertia_ : float
         The weighted sum of the rows' costs.
     cluster_sizes_ : ndarray of shape (n_clusters,)
@@ -112,59 +117,47 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, It
         self.n_threads = n_threads
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of `X`. `y` is ignored."""
         self._fit(X, sample_weight)
         return self
 
-    def iterate(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Iterator[KMeansStep]:
+    def iterate(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> Iterator[KMeansStep]:
         """Fit as `fit` does, yielding after each iteration. The estimator is fitted from the first on."""
         return self._iterate(X, sample_weight)
 
-    def fit_predict(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> np.ndarray:
-        """Fit, and return `labels_`."""
-        self._fit(X, sample_weight)
-        return self.labels_
+    def _rule(self) -> CenterRule:
+        metric = self._metric()
+        return (
+            means
+            if choose(self.center, "center", {"auto": False, "mean": not metric.unit_rows})
+            else metric.center_rule
+        )
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """The index of each row's nearest centre. Ties go to the lowest."""
-        return distances.assign(*self._comparison(X), with_distances=False)[0]
+    def _limits(self) -> tuple[float, int]:
+        return as_non_negative(self.tol, "tol"), as_count(self.max_iter, "max_iter")
 
-    def transform(self, X: ArrayLike) -> np.ndarray:
-        """The distance from each row to each centre, of shape (n_samples, n_clusters)."""
-        return distances.transform(*self._comparison(X))
-
-    def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
-        """Minus the weighted sum of the rows' costs to their nearest centres."""
-        costs = distances.assign(*self._comparison(X))[1].astype(np.float64)
-        weights = as_weights(sample_weight, len(costs))
-        if self._metric().rooted:
-            costs **= self._metric().norm.power
-        return -float(costs.sum() if weights is None else (costs * weights).sum())
-
-    def _metric(self) -> Metric:
-        return choose(self.metric, "metric", METRICS)
-
-    def _comparison(self, X: Any) -> tuple[np.ndarray, np.ndarray, Metric, Any]:
-        matrix = self._matrix_like_fit(X)
-        centers = as_centers(self.cluster_centers_, "cluster_centers_", matrix)
-        return matrix, centers, self._metric(), as_workers(self.n_threads)
+    def _given_start(self, n_columns: int) -> np.ndarray | None:
+        if isinstance(self.init, str | None) or callable(self.init):
+            return None
+        return as_parameter(self.init, "init", (as_count(self.n_clusters, "n_clusters"), n_columns))
 
     def _recipe(
         self, matrix: np.ndarray, sample_weight: Any, start: np.ndarray | None = None
     ) -> tuple[Problem, Recipe]:
-        n_clusters, metric = as_count(self.n_clusters, "n_clusters"), self._metric()
-        force_means = choose(self.center, "center", {"auto": False, "mean": not metric.unit_rows})
-        rule: CenterRule = means if force_means else metric.center_rule
-        limits = as_non_negative(self.tol, "tol"), as_count(self.max_iter, "max_iter")
+        n_clusters, metric, rule, limits = (
+            as_count(self.n_clusters, "n_clusters"),
+            self._metric(),
+            self._rule(),
+            self._limits(),
+        )
         rng, weights = as_generator(self.random_state), as_weights(sample_weight, len(matrix))
         problem = Problem(matrix, weights, metric, n_clusters, as_workers(self.n_threads), start)
         return problem, Recipe(problem.layout, n_clusters, rule, rule is metric.center_rule, *limits, rng)
 
     def _loop(self, matrix: np.ndarray, sample_weight: Any) -> Loop[Clustering]:
-        init, shape = self.init, (as_count(self.n_clusters, "n_clusters"), matrix.shape[1])
+        init, start = self.init, self._given_start(matrix.shape[1])
         seeder = choose(init, "init", _SEEDERS) if isinstance(init, str | None) else None
-        start = None if seeder or callable(init) else as_parameter(init, "init", shape)
         begin = choose(self.refine, "refine", REFINEMENTS)
         begin = Recipe.plain if start is not None and begin is Recipe.automatic else begin
         automatic = isinstance(self.n_init, str) and self.n_init == "auto"
@@ -179,12 +172,27 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, It
             read_only = matrix.view()
             read_only.flags.writeable = False
             chosen = init(read_only, n_clusters, random_state=np.random.RandomState(rng.integers(2**32)))
-            return problem.from_user(as_parameter(chosen, "the result of init", shape))
+            return problem.from_user(as_parameter(chosen, "the result of init", (n_clusters, matrix.shape[1])))
 
         def solver() -> KMeansSolver:
             return KMeansSolver(problem, *begin(recipe, seeder or users_centers))
 
         return Loop(solver, n_starts if start is None else 1, recipe.max_iter, int(verbose))
+
+    def _pass_loop(self, blocks: Blocks) -> tuple[Loop[Clustering], Passes]:
+        """Starts and searches run on a sample of all the blocks. The best then converges on every row."""
+        n_clusters, metric, rule = as_count(self.n_clusters, "n_clusters"), self._metric(), self._rule()
+        (tol, max_iter), verbose, rng = self._limits(), as_verbosity(self.verbose), as_generator(self.random_state)
+        searches = choose(self.refine, "refine", REFINEMENTS) is Recipe.thorough
+        given = self._passes(blocks, n_clusters, "n_clusters", metric.unit_rows)
+        start = self._given_start(given.n_columns)
+        passes, scale = given.in_range(start)
+        if start is None or searches:
+            sampler = copy.copy(self).set_params(random_state=rng, verbose=0)
+            start = sampler._loop(*draw_sample(passes, metric.norm, n_clusters, rng)).finish().solver.model().centers
+        units = Units(metric, passes, scale, passes.source_dtype, blocks.has_weights, passes.zero_row_weight)
+        lloyd = PassLloyd(passes, metric.norm, rule, units.from_user(start), tol, rule is metric.center_rule)
+        return Loop(lambda: KMeansSolver(units, lloyd), 1, max_iter, int(verbose)), passes
 
     def _attributes(self, state: State[Clustering]) -> dict[str, Any]:
         centers, labels, sizes, inertia = state.solver.model()
@@ -192,7 +200,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, It
 
     def _step(self, state: State[Clustering]) -> KMeansStep:
         return KMeansStep(
-            self.n_iter_, self.inertia_, self.converged_, self.cluster_centers_, self.labels_, state.start
+            self.n_iter_,
+            self.inertia_,
+            self.converged_,
+            self.cluster_centers_,
+            getattr(self, "labels_", None),
+            state.start,
         )
 
     def _concerns(self, state: State[Any]) -> Iterator[str]:
@@ -203,12 +216,3 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, It
                 f"Number of distinct clusters ({n_found}) found smaller than n_clusters ({self.n_clusters}), because "
                 f"X has only {n_found} distinct rows and the rest are duplicate points. The other clusters are empty."
             )
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.cluster_centers_)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags

@@ -11,19 +11,23 @@ from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._fit.em import Fitted
+from .._fit.em import Fitted, History
 from .._fit.loop import Loop, State
-from .._fit.mixture_problem import MixtureProblem
 from .._fit.mixture_search import MIXTURE_SEARCHES
 from .._fit.mixture_settings import MixtureSettings
 from .._fit.mixture_starts import START_METHODS, Given
 from .._fit.scores import information_criterion
+from .._fit.stepwise import absorb
 from .._kernels.gaussians import Posterior
 from .._models.covariances import COVARIANCE_TYPES, CovarianceType
 from .._models.gaussians import Gaussians, as_factors, as_mixing_weights
 from .._sources.arrays import as_parameter, as_weights, common_dtype
+from .._sources.blocks import Blocks
 from .._sources.options import Seed, as_count, as_flag, as_generator, as_non_negative, as_verbosity, as_workers, choose
-from .base import IterativeEstimator
+from .._sources.passes import Passes
+from .base import Data, IterativeEstimator, joined
+
+_FIRST_ROWS = 10
 
 
 class MixtureStep(NamedTuple):
@@ -97,6 +101,7 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
     lower_bound_: float
     n_iter_: int
     converged_: bool
+    _running: tuple[Gaussians, History]
 
     def __init__(
         self,
@@ -135,42 +140,71 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
         self.refine = refine
         self.n_threads = n_threads
 
-    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the mixture to the rows of `X`. `y` is ignored."""
         self._fit(X, sample_weight)
         return self
 
-    def iterate(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Iterator[MixtureStep]:
+    def iterate(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> Iterator[MixtureStep]:
         """Fit as `fit` does, yielding after each iteration. The estimator is fitted from the first on."""
         return self._iterate(X, sample_weight)
 
-    def fit_predict(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> np.ndarray:
+    def partial_fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Take one step of stepwise EM with these rows. A batch that is refused leaves the model as it was.
+
+        The first rows are fitted as `fit` would. They are kept, and fitted again with each batch,
+        until there are ten for each component and column.
+        """
+        settings, (batch, columns) = self._settings(), self._batch(X, sample_weight)
+        pending, n_columns = getattr(self, "_pending", None), batch.X.shape[1]
+        if hasattr(self, "_running") and pending is None:
+            model, history = self._running
+            if (model.kind.shape(*model.means.shape), model.kind.dense) != (
+                settings.kind.shape(settings.n_components, n_columns),
+                settings.kind.dense,
+            ):
+                raise ValueError("n_components or covariance_type has changed since the model was fitted. Call fit.")
+            fitted = absorb(settings._replace(n_components=1).problem(*batch), model, history)
+        else:
+            rows = joined(pending, batch)
+            enough = np.resize(np.arange(len(rows.X)), max(len(rows.X), settings.n_components))
+            loop = settings.loop(
+                settings.problem(rows.X[enough], rows.weights[enough]),
+                self._given(settings.kind, (settings.n_components, n_columns)),
+            )
+            fitted = loop.finish().solver.model()
+            pending = rows if len(rows.X) < _FIRST_ROWS * settings.n_components * (n_columns + 1) else None
+        progress = {"n_iter_": getattr(self, "n_iter_", 0) + 1, "converged_": False, "_pending": pending}
+        self._set(self._parameters(fitted) | columns | progress)
+        return self
+
+    def fit_predict(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> np.ndarray:
         """Fit, and return each row's likeliest component."""
         self._fit(X, sample_weight)
         return self.predict(X)
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
+    def predict(self, X: Data) -> np.ndarray:
         """Each row's likeliest component."""
-        return self._posterior(X).labels
+        return self._for_rows(X, "_labels")
 
-    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+    def predict_proba(self, X: Data) -> np.ndarray:
         """Each component's responsibility for each row, of shape (n_samples, n_components)."""
-        return self._posterior(X, table=True).responsibilities
+        return self._for_rows(X, "_responsibilities")
 
-    def score_samples(self, X: ArrayLike) -> np.ndarray:
+    def score_samples(self, X: Data) -> np.ndarray:
         """Each row's log density."""
-        return self._posterior(X).log_densities
+        return self._for_rows(X, "_log_densities")
 
-    def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """The weighted mean of the rows' log densities."""
-        log_likelihood, total_weight = self._log_likelihood(X, sample_weight)
+        log_likelihood, total_weight = self._sum_for_rows(X, "_log_densities", sample_weight)
         return log_likelihood / total_weight
 
-    def bic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def bic(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
         """The Bayesian information criterion. Lower is better. Weights count as numbers of rows."""
         return self._criterion("bic", X, sample_weight)
 
-    def aic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def aic(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
         """The Akaike information criterion. Lower is better. Weights count as numbers of rows."""
         return self._criterion("aic", X, sample_weight)
 
@@ -204,20 +238,21 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
         weights = as_parameter(self.weights_, "weights_", shape[:1])
         return Gaussians(kind, weights, as_parameter(self.means_, "means_", shape), np.empty(0), factors)
 
-    def _posterior(self, X: Any, table: bool = False) -> Posterior:
-        matrix = self._matrix_like_fit(X)
+    def _posterior(self, matrix: np.ndarray, table: bool = False) -> Posterior:
         dtype = common_dtype(matrix, np.asarray(self.means_))
         return self._gaussians(matrix.shape[1]).posterior(matrix, as_workers(self.n_threads), dtype, table)
 
-    def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
-        log_densities = self.score_samples(X)
-        weights = as_weights(sample_weight, len(log_densities))
-        if weights is None:
-            return float(log_densities.sum(dtype=np.float64)), len(log_densities)
-        return float((log_densities * weights).sum()), float(weights.sum())
+    def _labels(self, matrix: np.ndarray) -> np.ndarray:
+        return self._posterior(matrix).labels
+
+    def _responsibilities(self, matrix: np.ndarray) -> np.ndarray:
+        return self._posterior(matrix, table=True).responsibilities
+
+    def _log_densities(self, matrix: np.ndarray) -> np.ndarray:
+        return self._posterior(matrix).log_densities
 
     def _criterion(self, name: str, X: Any, sample_weight: Any) -> float:
-        totals = self._log_likelihood(X, sample_weight)
+        totals = self._sum_for_rows(X, "_log_densities", sample_weight)
         return information_criterion(name, self._gaussians(np.shape(self.means_)[-1]), *totals)
 
     def _given(self, kind: CovarianceType, shape: tuple[int, int]) -> Given:
@@ -239,30 +274,44 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
         as_factors(covariances, "covariances_", kind, shape, as_workers(self.n_threads))
         return Given(as_mixing_weights(self.weights_, "weights_", shape[0]), means, covariances)
 
-    def _settings(self, matrix: np.ndarray, sample_weight: Any) -> MixtureSettings:
-        n_components, kind = as_count(self.n_components, "n_components"), self._kind()
-        limits = as_non_negative(self.tol, "tol"), as_count(self.max_iter, "max_iter", 0)
+    def _settings(self) -> MixtureSettings:
         automatic = isinstance(self.reg_covar, str) and self.reg_covar == "auto"
-        reg_covar = None if automatic else as_non_negative(self.reg_covar, "reg_covar")
-        method, search = (
+        return MixtureSettings(
+            self._kind(),
+            as_count(self.n_components, "n_components"),
+            None if automatic else as_non_negative(self.reg_covar, "reg_covar"),
             choose(self.init_params, "init_params", START_METHODS),
             choose(self.refine, "refine", MIXTURE_SEARCHES),
+            as_non_negative(self.tol, "tol"),
+            as_count(self.max_iter, "max_iter", 0),
+            as_count(self.n_init, "n_init"),
+            as_generator(self.random_state),
+            as_workers(self.n_threads),
         )
-        rng, weights = as_generator(self.random_state), as_weights(sample_weight, len(matrix))
-        problem = MixtureProblem(matrix, weights, kind, n_components, reg_covar, as_workers(self.n_threads))
-        return MixtureSettings(problem, n_components, method, search, *limits, rng)
+
+    def _beginning(self, n_columns: int) -> tuple[Given, float, int]:
+        """What is known of the start, its lower bound, and how often to report."""
+        report_every = as_count(self.verbose_interval, "verbose_interval") * as_verbosity(self.verbose)
+        shape = self.n_components, n_columns
+        if as_flag(self.warm_start, "warm_start") and hasattr(self, "converged_"):
+            return self._last_fit(self._kind(), shape), self.lower_bound_, report_every
+        return self._given(self._kind(), shape), -math.inf, report_every
 
     def _loop(self, matrix: np.ndarray, sample_weight: Any) -> Loop[Fitted]:
-        n_starts = as_count(self.n_init, "n_init")
-        report_every = as_count(self.verbose_interval, "verbose_interval") * as_verbosity(self.verbose)
-        resume = as_flag(self.warm_start, "warm_start") and hasattr(self, "converged_")
-        settings = self._settings(matrix, sample_weight)
-        given = (self._last_fit if resume else self._given)(self._kind(), (settings.n_components, matrix.shape[1]))
-        bound, n_starts = self.lower_bound_ if resume else -math.inf, n_starts if given.means is None else 1
-        return Loop(lambda: settings.solver(settings.start(given), bound), n_starts, settings.max_iter, report_every)
+        settings = self._settings()
+        problem = settings.problem(matrix, as_weights(sample_weight, len(matrix)))
+        return settings.loop(problem, *self._beginning(matrix.shape[1]))
+
+    def _pass_loop(self, blocks: Blocks) -> tuple[Loop[Fitted], Passes]:
+        settings = self._settings()
+        passes = self._passes(blocks, settings.n_components, "n_components")
+        return settings.pass_loop(passes, *self._beginning(passes.n_columns)), passes
 
     def _attributes(self, state: State[Fitted]) -> dict[str, Any]:
-        (kind, weights, means, covariances, factors), bounds, dtype = state.solver.model()
+        return self._parameters(state.solver.model()) | {"_pending": None}
+
+    def _parameters(self, fitted: Fitted) -> dict[str, Any]:
+        (kind, weights, means, covariances, factors), bounds, dtype, history = fitted
         arrays = {
             "weights_": weights,
             "means_": means,
@@ -271,7 +320,9 @@ class GaussianMixture(DensityMixin, IterativeEstimator):
             "precisions_cholesky_": factors,
         }
         attributes: dict[str, Any] = {name: array.astype(dtype) for name, array in arrays.items()}
-        return attributes | {"lower_bound_": state.solver.objective(), "lower_bounds_": bounds}
+        # Small steps would vanish in float32, so partial_fit goes on from the model as it was computed.
+        running = {"_running": (fitted.gaussians, history)}
+        return attributes | running | {"lower_bound_": bounds[-1] if bounds else -math.inf, "lower_bounds_": bounds}
 
     def _step(self, state: State[Fitted]) -> MixtureStep:
         parameters = self.weights_, self.means_, self.covariances_

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from .._fit.kmeans import KMeansSolver
-from .._fit.lloyd import Lloyd
 from .._fit.loop import State, run
 from .._fit.mixture_starts import NaturalScales, partition_recipe
 from .._fit.paths import rising_path
@@ -43,7 +42,7 @@ def _kmeans_entries(
     if ks[0] < 2:
         raise ValueError(f"The {criterion} criterion needs at least 2 clusters, but ks includes 1.")
     problem, largest = clone(estimator).set_params(n_clusters=ks[-1])._recipe(X, sample_weight)
-    score: Callable[[Lloyd], float] = calinski_harabasz
+    score: Callable[[Any], float] = calinski_harabasz
     if criterion == "silhouette":
         score = sampled_silhouette(largest.layout.points, problem.metric, ks[-1], largest.rng)
     thorough = choose(estimator.refine, "refine", REFINEMENTS) is Recipe.thorough
@@ -56,12 +55,13 @@ def _kmeans_entries(
 def _mixture_entries(
     estimator: GaussianMixture, X: np.ndarray, ks: list[int], criterion: str, sample_weight: Any
 ) -> Iterator[tuple[int, _Entry]]:
-    settings = clone(estimator).set_params(n_components=ks[-1])._settings(X, sample_weight)
-    problem, weights = settings.problem, as_weights(sample_weight, len(X))
+    settings = clone(estimator).set_params(n_components=ks[-1])._settings()
+    weights = as_weights(sample_weight, len(X))
+    problem = settings.problem(X, weights)
     natural = NaturalScales(problem)
     for recipe, lloyd in rising_path(partition_recipe(natural.points, ks[-1], 100, settings.rng), ks):
         model = problem.from_partition(*natural.partition(lloyd))
-        solver = settings.solver(settings.searched(model))
+        solver = settings.solver(problem, settings.searched(problem, model))
         state = run(solver, settings.max_iter)
         parameters = {"n_components": recipe.n_clusters, "covariance_type": estimator.covariance_type}
         yield (

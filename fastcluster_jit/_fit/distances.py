@@ -18,16 +18,16 @@ def _meet(X: np.ndarray, centers: np.ndarray, metric: Metric, workers: Workers) 
     dtype = common_dtype(X, centers)
     points = Points(X, workers, dtype, metric.unit_rows)
     if metric.unit_rows:
-        return points, unit_centers(centers, points)
+        return points, unit_centers(centers, dtype, workers)
     usable = centers.dtype == dtype and centers.flags.c_contiguous and centers.flags.aligned
     return points, centers if usable else centers.astype(dtype, order="C")
 
 
-def unit_centers(centers: np.ndarray, points: Points) -> np.ndarray:
+def unit_centers(centers: np.ndarray, dtype: np.dtype, workers: Workers) -> np.ndarray:
     """Centres of length 1. Those that are so to rounding keep their bits, so that `predict` repeats a fit."""
-    unit = Points(centers, points.workers, FLOAT64, unit=True).gather_all()
-    already = np.abs(unit - centers).max(axis=1) <= 2 * np.finfo(points.dtype).eps
-    return np.where(already[:, None], centers, unit).astype(points.dtype, order="C")
+    unit = Points(centers, workers, FLOAT64, unit=True).gather_all()
+    already = np.abs(unit - centers).max(axis=1) <= 2 * np.finfo(dtype).eps
+    return np.where(already[:, None], centers, unit).astype(dtype, order="C")
 
 
 def _in_range(points: Points, centers: np.ndarray) -> tuple[Points, np.ndarray, float, np.ndarray]:

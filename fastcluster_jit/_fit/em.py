@@ -10,15 +10,25 @@ import numpy as np
 from .._models.gaussians import Gaussians
 from . import loop
 from .acceleration import Accelerator
-from .mixture_problem import MixtureProblem
+from .mixture_problem import MixtureSteps
+from .scales import Scales
 
 _SLOW = 0.3  # EM is worth accelerating while each gain is at least this share of the one before.
+
+
+class History(NamedTuple):
+    """What stepwise EM needs to know of the rows that a model has seen."""
+
+    weight: float
+    n_steps: int
+    scales: Scales | None  # Those of the first rows, which later batches may be too small to show.
 
 
 class Fitted(NamedTuple):
     gaussians: Gaussians
     lower_bounds: list[float]
     dtype: np.dtype  # float32 if the rows are, and if it can hold the model.
+    history: History
 
 
 class EM:
@@ -31,7 +41,7 @@ class EM:
     cycling = False
 
     def __init__(
-        self, problem: MixtureProblem, model: Gaussians, tol: float, accelerate: bool, bound: float = -math.inf
+        self, problem: MixtureSteps, model: Gaussians, tol: float, accelerate: bool, bound: float = -math.inf
     ) -> None:
         self._problem, self.gaussians, self.tol = problem, model, tol
         self._accelerator = Accelerator(problem.points.workers) if accelerate and tol > 0 else None
@@ -70,4 +80,6 @@ class EM:
         return -self._bound
 
     def model(self) -> Fitted:
-        return Fitted(self.gaussians, list(self._bounds), self._problem.points.dtype)
+        problem = self._problem
+        history = History(problem.total_weight, 1, vars(problem).get("scales"))
+        return Fitted(self.gaussians, list(self._bounds), problem.points.dtype, history)

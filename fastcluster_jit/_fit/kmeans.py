@@ -2,38 +2,79 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels.runtime.threads import Workers
 from .._models.metrics import Metric
 from .._sources.arrays import common_dtype
-from .._sources.options import require_memory
-from .._sources.points import Points
+from .._sources.options import count_weighted, require_enough_rows, require_memory
+from .._sources.passes import Passes
+from .._sources.points import Points, ceil_div
 from .._sources.repeats import collapse
-from .._sources.vetting import rows_that_count, vet
+from .._sources.vetting import required, rows_that_count, vet
 from . import distances
 from .layouts import arrange
-from .lloyd import Lloyd, to_source_order
-from .refinement import Search
+from .lloyd import Lloyd, LloydSteps, to_source_order
 
 
 class Clustering(NamedTuple):
     centers: np.ndarray
-    labels: np.ndarray
+    labels: np.ndarray | None
     sizes: np.ndarray
     inertia: float
 
 
-def require_enough_rows(X: np.ndarray, weights: np.ndarray | None, count: int, name: str) -> None:
-    n_rows = len(X) if weights is None else np.count_nonzero(weights)
-    if n_rows < count:
-        which = "" if n_rows == len(X) else " with non-zero sample_weight"
-        raise ValueError(f"n_samples={n_rows} should be >= {name}={count}: X has too few rows{which}.")
+def vetted(
+    X: np.ndarray, weights: np.ndarray | None, metric: Metric, workers: Workers, centers: np.ndarray | None
+) -> tuple[Points | None, float, np.ndarray]:
+    """The rows that count, the power of two that they were multiplied by, and the rows that were left out."""
+    points, scale, zero_rows = vet(Points(X, workers, unit=metric.unit_rows, source_weights=weights), centers)
+    counted, left_out = rows_that_count(points, zero_rows)
+    return counted, scale, left_out
 
 
-class Problem:
+@dataclass
+class Units:
+    """Translates between the user's centres and costs, and those of the scaled rows."""
+
+    metric: Metric
+    rows: Points | Passes
+    scale: float
+    user_dtype: np.dtype
+    weighted: bool
+    zero_row_weight: float  # Under the cosine metric, zero rows are left out and each costs 1.
+
+    def from_user(self, centers: np.ndarray) -> np.ndarray:
+        if not self.metric.unit_rows:
+            return centers * self.scale
+        directed = centers.any(axis=1)
+        if not directed.any():
+            raise ValueError("Every centre of init is zero, so none has a direction for the cosine metric.")
+        # A zero centre becomes a copy of an earlier one, which leaves it empty and so has it reseeded.
+        stand_ins = np.maximum.accumulate(np.where(directed, np.arange(len(centers)), directed.argmax()))
+        return distances.unit_centers(centers[stand_ins], self.rows.dtype, self.rows.workers)
+
+    def inertia(self, lloyd: LloydSteps) -> float:
+        cost = lloyd.loss() * self.metric.cost_factor
+        for _ in range(self.metric.norm.power):
+            cost /= self.scale
+        return cost + self.zero_row_weight
+
+    def clustering(self, lloyd: Any) -> Clustering:
+        """Without labels."""
+        sizes = lloyd.sums.weights.copy()
+        sizes[0] += self.zero_row_weight
+        centers = (lloyd.centers / self.scale).astype(self.user_dtype, copy=False)
+        return Clustering(centers, None, sizes if self.weighted else sizes.astype(np.int64), self.inertia(lloyd))
+
+
+class Problem(Units):
+    """Rows in memory, arranged for `n_clusters`."""
+
     def __init__(
         self,
         X: np.ndarray,
@@ -44,56 +85,31 @@ class Problem:
         start: np.ndarray | None = None,
         keep_rows: bool = False,
     ) -> None:
-        require_enough_rows(X, weights, n_clusters, "n_clusters")
+        require_enough_rows(len(X), count_weighted(X, weights), n_clusters, "n_clusters")
         require_memory(64.0 * n_clusters * X.shape[1] + 24.0 * len(X), f"{n_clusters:,} clusters of {X.shape} data")
-        self.X, self.weights, self.metric, self.n_clusters = X, weights, metric, n_clusters
-        points = Points(X, workers, unit=metric.unit_rows, source_weights=weights)
-        points, self.scale, zero_rows = vet(points, start)
-        points, self._left_out = rows_that_count(points, zero_rows)
-        self._counted, self._collapsed = points, None if keep_rows else collapse(points)
-        self.layout = arrange(self._collapsed.points if self._collapsed else points, metric.norm, n_clusters)
-
-    def from_user(self, centers: np.ndarray) -> np.ndarray:
-        if not self.metric.unit_rows:
-            return centers * self.scale
-        directed = centers.any(axis=1)
-        if not directed.any():
-            raise ValueError("Every centre of init is zero, so none has a direction for the cosine metric.")
-        # A zero centre becomes a copy of an earlier one, which leaves it empty and so has it reseeded.
-        stand_ins = np.maximum.accumulate(np.where(directed, np.arange(len(centers)), directed.argmax()))
-        return distances.unit_centers(centers[stand_ins], self.layout.points)
-
-    def _to_user(self, centers: np.ndarray) -> np.ndarray:
-        return (centers / self.scale).astype(common_dtype(self.X), copy=False)
-
-    def inertia(self, lloyd: Lloyd) -> float:
-        cost = lloyd.loss() * self.metric.cost_factor
-        for _ in range(self.metric.norm.power):
-            cost /= self.scale
-        # Of the rows left out, only zero rows under the cosine metric have weight, and each costs 1.
-        return cost + (len(self._left_out) if self.weights is None else float(self.weights[self._left_out].sum()))
-
-    def _labels(self, lloyd: Lloyd) -> np.ndarray:
-        """A label for each row of X that the fit saw."""
-        if self._collapsed is None:
-            return lloyd.source_labels()
-        return to_source_order(self._counted, self._collapsed.expand(lloyd.source_labels()))
+        points, scale, self._left_out = vetted(X, weights, metric, workers, start)
+        self._X, self._counted = X, required(points)
+        zero_row_weight = len(self._left_out) if weights is None else float(weights[self._left_out].sum())
+        super().__init__(metric, self._counted, scale, common_dtype(X), weights is not None, zero_row_weight)
+        self._collapsed = None if keep_rows else collapse(self._counted)
+        self.layout = arrange(self._collapsed.points if self._collapsed else self._counted, metric.norm, n_clusters)
 
     def clustering(self, lloyd: Lloyd) -> Clustering:
-        points, centers = lloyd.points, self._to_user(lloyd.centers)
-        labels, sizes = self._labels(lloyd), lloyd.sums.weights.astype(np.int64 if self.weights is None else float)
-        for rows in np.array_split(self._left_out, 1 + len(self._left_out) * points.n_columns // 2**20):
-            if len(rows):
-                labels[rows] = distances.assign(self.X[rows], centers, self.metric, points.workers, False)[0]
-                np.add.at(sizes, labels[rows], 1 if self.weights is None else self.weights[rows])
-        return Clustering(centers, labels, sizes, self.inertia(lloyd))
+        clustering, labels = super().clustering(lloyd), lloyd.source_labels()
+        if self._collapsed is not None:
+            labels = to_source_order(self._counted, self._collapsed.expand(labels))
+        step = ceil_div(2**20, self._X.shape[1])
+        for start in range(0, len(self._left_out), step):
+            rows = self._left_out[start : start + step]
+            labels[rows] = distances.assign(self._X[rows], clustering.centers, self.metric, self.rows.workers, False)[0]
+        return clustering._replace(labels=labels)
 
 
 class KMeansSolver:
     """Lloyd's algorithm in the user's terms. When it first converges, `search` may find it a better state."""
 
-    def __init__(self, problem: Problem, lloyd: Lloyd, search: Search | None) -> None:
-        self._problem, self.lloyd, self._search = problem, lloyd, search
+    def __init__(self, units: Units, lloyd: LloydSteps, search: Callable[[Any], LloydSteps] | None = None) -> None:
+        self._units, self.lloyd, self._search = units, lloyd, search
         self.converged = self.cycling = False
 
     def step(self, last: bool) -> None:
@@ -108,7 +124,7 @@ class KMeansSolver:
         return self.lloyd.loss()
 
     def objective(self) -> float:
-        return self._problem.inertia(self.lloyd)
+        return self._units.inertia(self.lloyd)
 
     def model(self) -> Clustering:
-        return self._problem.clustering(self.lloyd)
+        return self._units.clustering(self.lloyd)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import functools
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +15,9 @@ from .._models.covariances import CovarianceType
 from .._models.gaussians import OVERFLOWED, Gaussians
 from .._models.moments import Statistics
 from .._sources.arrays import FLOAT32, FLOAT64
-from .._sources.options import require_memory
+from .._sources.options import count_weighted, require_enough_rows, require_memory
 from .._sources.points import NO_INDEX, Points
-from .._sources.vetting import rows_that_count, vet
-from .kmeans import require_enough_rows
+from .._sources.vetting import required, rows_that_count, vet
 from .scales import Scales, column_scales
 
 _DEAD_SHARE = 1e-15
@@ -32,91 +32,77 @@ class Update(NamedTuple):
     all_lived: bool  # False if a component had no rows and was given some.
 
 
-class MixtureProblem:
-    """It moves from float32 to float64 if the rows turn out to need it."""
+def require_room(kind: CovarianceType, n_components: int, n_columns: int) -> None:
+    n_numbers = n_components * n_columns ** (2 if kind.dense else 1)
+    require_memory(200.0 * n_numbers, f"{n_components:,} components with {n_columns:,} columns")
 
-    def __init__(
-        self,
-        X: np.ndarray,
-        weights: np.ndarray | None,
-        kind: CovarianceType,
-        most_components: int,
-        reg_covar: float | None,
-        workers: Workers,
-    ) -> None:
-        require_enough_rows(X, weights, most_components, "n_components")
-        n_numbers = most_components * X.shape[1] ** (2 if kind.dense else 1)
-        require_memory(200.0 * n_numbers, f"{most_components:,} components with {X.shape[1]:,} columns")
-        self.kind, self._reg_covar = kind, reg_covar
-        # Roots of weights are taken in the rows' dtype, so their scale must not matter.
-        given = Points(X, workers, source_weights=None if weights is None else weights / weights.max())
-        points, scale, _ = vet(given)
-        if scale < 2.0**-170:
-            raise ValueError("X has values beyond 1e140, whose variance float64 cannot hold. Rescale it.")
-        self.points = rows_that_count(points if scale == 1 else given)[0]
-        self._working_copy: Points | None = None
-        if weights is not None and self.points.weights.min() < 1e-20:
+
+def require_variance(scale: float) -> None:
+    """Refuse rows that had to be multiplied by so small a `scale`."""
+    if scale < 2.0**-170:
+        raise ValueError("X has values beyond 1e140, whose variance float64 cannot hold. Rescale it.")
+
+
+class MixtureSteps(ABC):
+    """The M step, for rows anywhere. It moves from float32 to float64 if they turn out to need it."""
+
+    scales: Any  # `Scales`, found when first needed.
+    total_weight: float  # In the user's units.
+
+    def __init__(self, points: Any, kind: CovarianceType, reg_covar: float | None, weight_ratio: float) -> None:
+        """Roots of weights are taken in the rows' dtype. So the greatest weight is 1, and the least `weight_ratio`."""
+        self.points, self.kind, self._reg_covar = points, kind, reg_covar
+        if weight_ratio < 1e-20:
             self._widen()
 
-    @functools.cached_property
-    def scales(self) -> Scales:
-        return column_scales(self.points)
-
-    def on(self, sample: Points) -> MixtureProblem:
-        """The same problem, with the same scales, on other rows."""
-        problem = copy.copy(self)
-        problem.points, problem.scales, problem._working_copy = sample, self.scales, None
-        return problem
+    @abstractmethod
+    def _totals(self, model: Gaussians, anchors: np.ndarray, partition: Any) -> moments.Totals: ...
 
     def _widen(self) -> None:
-        self.points, self._working_copy = self.points.but(dtype=FLOAT64), None
+        self.points = self.points.but(dtype=FLOAT64)
 
-    def lend_points(self) -> Points:
-        """For a start that may make a working copy of its own."""
-        self._working_copy = None
-        return self.points
-
-    def update(self, model: Gaussians, labels: np.ndarray = NO_INDEX) -> Update:
-        """One iteration from `model`, with hard `labels` in place of its responsibilities if they are given."""
-        if self.points.dtype == FLOAT32 and not model.fits_float32():
-            self._widen()
-        statistics = self._gather(model, labels)
+    def update(self, model: Gaussians, partition: Any = None) -> Update:
+        """One iteration from `model`, with a hard `partition` in place of its responsibilities if one is given."""
+        statistics = self.statistics(model, partition)
         alive = statistics.shares > _DEAD_SHARE
         for dead in np.flatnonzero(~alive):
             self._revive(statistics, int(dead))
-        variances = self.kind.diagonals(statistics.covariances)
-        variances[:] = np.maximum(variances, 0) + self.floors
+        self.add_floors(statistics)
         updated = statistics.as_model(self.kind, self.points.workers)
-        if self.points.dtype == FLOAT32 and not self._float32_was_enough(updated, statistics):
+        if self.points.dtype == FLOAT32 and not self.float32_was_enough(updated, statistics):
             self._widen()
-            return self.update(model, labels)
+            return self.update(model, partition)
         return Update(self.repaired(updated), statistics.log_likelihood, bool(alive.all()))
 
-    def from_partition(self, labels: np.ndarray, centers: np.ndarray) -> Gaussians:
-        """The model of a label for each position. `centers` need only be near the clusters."""
+    def from_partition(self, partition: Any, centers: np.ndarray) -> Gaussians:
+        """The model of a partition of the rows. `centers` need only be near the clusters."""
         identity = np.zeros(self.kind.shape(*centers.shape))
         self.kind.diagonals(identity)[:] = 1
         outline = Gaussians(self.kind, np.full(len(centers), 1 / len(centers)), centers, identity, identity)
-        return self.update(outline, labels).model
+        return self.update(outline, partition).model
 
     @property
     def floors(self) -> np.ndarray | float:
         return self.scales.floors if self._reg_covar is None else self._reg_covar
 
-    def _gather(self, model: Gaussians, labels: np.ndarray) -> Statistics:
+    def statistics(self, model: Gaussians, partition: Any = None) -> Statistics:
         """Sums about the old means lose the variance of a component that moves far, so then go again."""
-        mixture, anchors, dtype = model.for_kernel(self.points.dtype), model.means, self.points.dtype
-        points = self._working_copy = self._working_copy or self.points.copied()
+        if self.points.dtype == FLOAT32 and not model.fits_float32():
+            self._widen()
+        dtype, means = self.points.dtype, model.means
         for _ in range(4):
-            statistics = moments.gather(points, model, mixture, anchors, labels)
-            variances = self.kind.diagonals(statistics.covariances) + self.floors
-            shifts = statistics.means.astype(dtype) - anchors.astype(dtype)
-            if not (_RESOLUTION[dtype] * np.square(shifts, dtype=np.float64) > variances).any():
+            anchors = means.astype(dtype, order="C")
+            statistics = self._totals(model, anchors, partition).statistics(anchors)
+            means, variances = statistics.means, self.kind.diagonals(statistics.covariances) + self.floors
+            if not (_RESOLUTION[dtype] * np.square(means.astype(dtype) - anchors, dtype=np.float64) > variances).any():
                 break
-            anchors = statistics.means
         return statistics
 
-    def _float32_was_enough(self, model: Gaussians, statistics: Statistics) -> bool:
+    def add_floors(self, statistics: Statistics) -> None:
+        variances = self.kind.diagonals(statistics.covariances)
+        variances[:] = np.maximum(variances, 0) + self.floors
+
+    def float32_was_enough(self, model: Gaussians, statistics: Statistics) -> bool:
         if np.isnan(model.factors).any() or not statistics.log_likelihood * self.points.size > OVERFLOWED:
             return False
         if self.kind.dense:
@@ -143,3 +129,48 @@ class MixtureProblem:
             variances += (singular[..., :1] if kind.dense else singular) * (floors + share * variances)
             model, share = model._replace(factors=kind.factorise(model.covariances, self.points.workers)), 100 * share
         return model
+
+
+class MixtureProblem(MixtureSteps):
+    """Rows in memory. A partition is a label for each position."""
+
+    points: Points
+
+    def __init__(
+        self,
+        X: np.ndarray,
+        weights: np.ndarray | None,
+        kind: CovarianceType,
+        most_components: int,
+        reg_covar: float | None,
+        workers: Workers,
+    ) -> None:
+        require_enough_rows(len(X), count_weighted(X, weights), most_components, "n_components")
+        require_room(kind, most_components, X.shape[1])
+        given = Points(X, workers, source_weights=None if weights is None else weights / weights.max())
+        points, scale, _ = vet(given)
+        require_variance(scale)
+        points = required(rows_that_count(points if scale == 1 else given)[0])
+        self._working_copy: Points | None = None
+        self.total_weight = len(X) if weights is None else float(weights.sum())
+        super().__init__(points, kind, reg_covar, points.weights.min(initial=1))
+
+    @functools.cached_property
+    def scales(self) -> Scales:
+        return column_scales(self.points)
+
+    def on(self, sample: Points) -> MixtureProblem:
+        """The same problem, with the same scales, on other rows."""
+        problem = copy.copy(self)
+        problem.points, problem.scales, problem._working_copy = sample, self.scales, None
+        return problem
+
+    def lend_points(self) -> Points:
+        """For a start that may make a working copy of its own."""
+        self._working_copy = None
+        return self.points
+
+    def _totals(self, model: Gaussians, anchors: np.ndarray, partition: np.ndarray | None) -> moments.Totals:
+        if self._working_copy is None or self._working_copy.dtype != self.points.dtype:
+            self._working_copy = self.lend_points().copied()
+        return moments.gather(self._working_copy, model, anchors, NO_INDEX if partition is None else partition)

@@ -7,38 +7,58 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._kernels.runtime.threads import Workers
+from .._models.covariances import CovarianceType
 from .._models.gaussians import Gaussians
-from .em import EM
-from .mixture_problem import MixtureProblem
+from .._sources.passes import Passes
+from .em import EM, Fitted
+from .loop import Loop
+from .mixture_problem import MixtureProblem, MixtureSteps
 from .mixture_search import MixtureSearch
 from .mixture_starts import Given, StartMethod, first_model
+from .pass_mixtures import PassMixtureProblem
 
 
 class MixtureSettings(NamedTuple):
-    """What is the same for every start of a fit."""
+    """An estimator's parameters, checked."""
 
-    problem: MixtureProblem
+    kind: CovarianceType
     n_components: int
+    reg_covar: float | None  # None for the floors that follow the data.
     method: StartMethod
     search: MixtureSearch | None  # None for no refinement of any kind.
     tol: float
     max_iter: int
+    n_starts: int
     rng: np.random.Generator
+    workers: Workers
 
-    def searched(self, model: Gaussians) -> Gaussians:
-        return self.search(self.problem, model, self.rng) if self.search else model
+    def problem(self, X: np.ndarray, weights: np.ndarray | None) -> MixtureProblem:
+        return MixtureProblem(X, weights, self.kind, self.n_components, self.reg_covar, self.workers)
 
-    def start(self, given: Given) -> Gaussians:
-        """A first model, with whatever the user gave in place of what would be found."""
-        weights, means, covariances = given
-        if weights is None or means is None or covariances is None:
-            found = first_model(self.problem, self.n_components, self.method, means, self.search is not None, self.rng)
-            found = self.searched(found) if means is None else found
-            weights, means = found.weights if weights is None else weights, found.means if means is None else means
-            covariances = found.covariances if covariances is None else covariances
-        kind = self.problem.kind
-        factors = kind.factorise(covariances, self.problem.points.workers)
-        return self.problem.repaired(Gaussians(kind, weights, means, covariances.copy(), factors))
+    def searched(self, problem: MixtureProblem, model: Gaussians) -> Gaussians:
+        return self.search(problem, model, self.rng) if self.search else model
 
-    def solver(self, model: Gaussians, bound: float = -math.inf) -> EM:
-        return EM(self.problem, model, self.tol, self.search is not None, bound)
+    def solver(self, problem: MixtureSteps, model: Gaussians, bound: float = -math.inf) -> EM:
+        return EM(problem, model, self.tol, self.search is not None, bound)
+
+    def loop(
+        self, problem: MixtureProblem, given: Given, bound: float = -math.inf, report_every: int = 0
+    ) -> Loop[Fitted]:
+        def find() -> Gaussians:
+            found = first_model(problem, self.n_components, self.method, given.means, self.search is not None, self.rng)
+            return self.searched(problem, found) if given.means is None else found
+
+        n_starts = self.n_starts if given.means is None else 1
+        return Loop(
+            lambda: self.solver(problem, given.completed(problem, find), bound), n_starts, self.max_iter, report_every
+        )
+
+    def pass_loop(self, passes: Passes, given: Given, bound: float, report_every: int) -> Loop[Fitted]:
+        """Without given means, starts and searches run on a sample. The best then converges on every row."""
+        problem, centers = PassMixtureProblem(passes, self.kind, self.n_components, self.reg_covar), given.means
+        if centers is None:
+            model = self.loop(problem.on_sample(self.n_components, self.rng), given).finish().solver.model().gaussians
+        else:
+            model = given.completed(problem, lambda: problem.from_nearest(centers))
+        return Loop(lambda: self.solver(problem, model, bound), 1, self.max_iter, report_every)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from .._sources.vetting import overflows
 from . import seeding
 from .layouts import arrange
 from .lloyd import Lloyd
-from .mixture_problem import MixtureProblem
+from .mixture_problem import MixtureProblem, MixtureSteps
 from .refinement import Recipe
 
 _TOL = 1e-3
@@ -32,6 +33,16 @@ class Given(NamedTuple):
     means: np.ndarray | None
     covariances: np.ndarray | None
 
+    def completed(self, problem: MixtureSteps, find: Callable[[], Gaussians]) -> Gaussians:
+        """A first model, with whatever the user gave in place of what `find` would."""
+        weights, means, covariances = self
+        if weights is None or means is None or covariances is None:
+            found = find()
+            weights, means = found.weights if weights is None else weights, found.means if means is None else means
+            covariances = found.covariances if covariances is None else covariances
+        factors = problem.kind.factorise(covariances, problem.points.workers)
+        return problem.repaired(Gaussians(problem.kind, weights, means, covariances.copy(), factors))
+
 
 START_METHODS = {
     "kmeans": StartMethod(seeding.plusplus_rows, 100, refinable=True),
@@ -47,13 +58,19 @@ def partition_recipe(points: Points, n_clusters: int, max_iter: int, rng: np.ran
     return Recipe(arrange(points, Squared(), n_clusters, screen=False), n_clusters, means, True, _TOL, max_iter, rng)
 
 
+def natural_affine(problem: MixtureSteps) -> np.ndarray:
+    middles, typical, _ = problem.scales
+    return np.column_stack(
+        [middles, 1 / (typical if problem.kind.scale_free else np.full_like(typical, np.median(typical)))]
+    )
+
+
 class NaturalScales:
     """A problem's rows with every column in its natural scale."""
 
     def __init__(self, problem: MixtureProblem) -> None:
-        self._problem, (self._middles, typical, _) = problem, problem.scales
-        self._scales = typical if problem.kind.scale_free else np.full_like(typical, np.median(typical))
-        points = problem.lend_points().but(affine=np.column_stack([self._middles, 1 / self._scales]))
+        affine = natural_affine(problem)
+        points, self._middles, self._scales = problem.lend_points().but(affine=affine), affine[:, 0], 1 / affine[:, 1]
         self.points = points.but(dtype=FLOAT64) if overflows(points) else points
 
     def scaled(self, centers: np.ndarray) -> np.ndarray:

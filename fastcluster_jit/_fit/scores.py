@@ -9,6 +9,7 @@ import numpy as np
 
 from .._models.gaussians import Gaussians
 from .._models.metrics import Metric
+from .._sources.arrays import weighted_sum
 from .._sources.points import SMALL, Points, ceil_div
 from .lloyd import Lloyd
 from .seeding import draw_by_weight
@@ -58,5 +59,5 @@ def mixture_criterion(name: str, model: Gaussians, X: np.ndarray, weights: np.nd
         terms = posterior.log_densities.astype(np.float64)
         if name == "icl":
             terms += posterior.responsibilities[np.arange(len(terms)), posterior.labels]
-        log_likelihood += float(terms.sum() if weights is None else (terms * weights[start : start + slab_size]).sum())
+        log_likelihood += weighted_sum(terms, None if weights is None else weights[start : start + slab_size])[0]
     return information_criterion(name, model, log_likelihood, len(X) if weights is None else float(weights.sum()))

@@ -40,9 +40,10 @@ def _by_means(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Where the distance is a squared one, its sum over a cluster follows from the cluster's mean and scatter."""
     own, nearest = sizes[labels] - 1.0, np.ones(points.size)  # What zero rows get.
-    if len(zero_rows) == points.size:
+    directed = rows_that_count(points, zero_rows)[0]
+    if directed is None:
         return own, nearest
-    points = rows_that_count(points, zero_rows)[0]
+    points = directed
     places = points.source_rows(np.arange(points.size))
     sums, means = cluster_sums(points, labels[places], len(sizes))
     constants = sums.scatters * metric.cost_factor + sizes - sums.counts

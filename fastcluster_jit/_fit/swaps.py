@@ -52,7 +52,9 @@ def splits(lloyd: Lloyd, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarr
     picks[lloyd.labels[winners]] = winners
     reach = (points.gather(picks) - lloyd.centers) / 4
     halves = np.stack([lloyd.centers - reach, lloyd.centers + reach], axis=1).reshape(2 * n_clusters, -1)
-    split = Lloyd(_Halves(lloyd), lloyd.rule, halves, _REPAIR_TOL, reseeds=False).run(_SPLIT_STEPS)
+    split = Lloyd(_Halves(lloyd), lloyd.rule, halves, _REPAIR_TOL)
+    split.reseeds = False
+    split.run(_SPLIT_STEPS)
     gains = lloyd.cluster_costs() - split.cluster_costs().reshape(-1, 2).sum(axis=1)
     return split.centers.reshape(n_clusters, 2, -1), np.where(split.sums.counts.reshape(-1, 2).all(axis=1), gains, 0)
 

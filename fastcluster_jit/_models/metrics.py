@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from .._kernels.norms import Absolute, Norm, Squared
 from .centers import CenterRule, means, medians, unit_means
 
@@ -14,6 +16,9 @@ class Metric(NamedTuple):
     unit_rows: bool = False  # Whether rows and centres are scaled to length 1 first.
     cost_factor: float = 1.0  # The metric's cost over the norm's.
     rooted: bool = False  # Whether the metric's distance is the root of its cost, and not the cost itself.
+
+    def costs(self, distances: np.ndarray) -> np.ndarray:
+        return distances.astype(np.float64) ** (self.norm.power if self.rooted else 1)
 
 
 METRICS = {

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.gaussians import Mixture
 from .._kernels.moments import Expect, Moments
 from .._kernels.rows import TILE
 from .._kernels.runtime.threads import Workers
-from .._sources.points import NO_INDEX, SMALL, Points, ceil_div
+from .._sources.points import SMALL, Points, ceil_div
 from .covariances import CovarianceType
 from .gaussians import Gaussians
 
@@ -64,10 +63,30 @@ def _new_moments(points: Points, n_components: int, dense: bool, steps: float) -
     return Moments(np.zeros((n_slots, 1)), np.zeros((n_slots, n_components)), sums, squares, products)
 
 
-def gather(
-    points: Points, model: Gaussians, mixture: Mixture, anchors: np.ndarray, labels: np.ndarray = NO_INDEX
-) -> Statistics:
-    """The statistics of the model's responsibilities, or of hard `labels`. Sums are taken about `anchors`."""
+class Totals(NamedTuple):
+    """Weighted sums about some anchors. Those of different rows add up."""
+
+    log_likelihood: float
+    total_weight: float
+    weights: np.ndarray  # (k,)
+    sums: np.ndarray  # (k, d)
+    squares: np.ndarray  # (k, d), or (k, d, d) and filled on and above the diagonal.
+
+    def statistics(self, anchors: np.ndarray) -> Statistics:
+        inverses = 1 / np.where(self.weights > 0, self.weights, np.inf)[:, None]
+        shifts = self.sums * inverses
+        if self.squares.ndim == 3:
+            products = np.triu(self.squares)
+            products += np.triu(products, 1).swapaxes(1, 2)
+            covariances = products * inverses[:, :, None] - shifts[:, :, None] * shifts[:, None, :]
+        else:
+            covariances = self.squares * inverses - shifts * shifts
+        shares = self.weights / self.weights.sum()
+        return Statistics(self.log_likelihood / self.total_weight, shares, anchors + shifts, covariances)
+
+
+def gather(points: Points, model: Gaussians, anchors: np.ndarray, labels: np.ndarray) -> Totals:
+    """The sums of the model's responsibilities, or of hard `labels` if there are any. `anchors` have the rows' dtype."""
     (n_components, n_columns), dense, dtype = anchors.shape, model.kind.dense, points.dtype
     steps_per_row = 2 * model.steps_per_row()
     moments = _new_moments(points, n_components, dense, points.size * steps_per_row)
@@ -79,19 +98,11 @@ def gather(
     negligible = np.sqrt(np.finfo(dtype).eps / 2 * model.weights).astype(dtype)
     moment_steps = 0.12 + (n_columns / 64 if dense else 0)
     sparse_share = moment_steps * n_columns / ((moment_steps + 0.3) * n_columns + 4)
-    anchors = anchors.astype(dtype, order="C")
+    mixture = model.for_kernel(dtype)
     sizes = TILE * min(block_tiles, chunk_tiles), TILE * chunk_tiles
     task = Expect(points.rows, points.weights, mixture, labels, anchors, negligible, sparse_share, *sizes, moments)
     points.run(task, task.chunk_size, steps_per_row, wave=n_slots)
 
-    weights = moments.weights.sum(axis=0)
-    inverses = 1 / np.where(weights > 0, weights, np.inf)[:, None]
-    shifts = moments.sums.sum(axis=0)[:, :n_columns] * inverses
-    if dense:
-        products = np.triu(moments.products.sum(axis=0)[:, :n_columns, :n_columns])
-        products += np.triu(products, 1).swapaxes(1, 2)
-        covariances = products * inverses[:, :, None] - shifts[:, :, None] * shifts[:, None, :]
-    else:
-        covariances = moments.squares.sum(axis=0)[:, :n_columns] * inverses - shifts * shifts
-    log_likelihood = float(moments.log_likelihood.sum()) / points.total_weight
-    return Statistics(log_likelihood, weights / weights.sum(), anchors + shifts, covariances)
+    squares = moments.products[..., :n_columns, :] if dense else moments.squares
+    sums, squares = (part.sum(axis=0)[..., :n_columns] for part in (moments.sums, squares))
+    return Totals(float(moments.log_likelihood.sum()), points.total_weight, moments.weights.sum(axis=0), sums, squares)

@@ -1,72 +1,50 @@
-"""Running sums for each cluster, which only rows that change cluster touch."""
+"""Sums for each cluster, from which centres and costs follow."""
 
 from __future__ import annotations
+
+from abc import ABC, abstractmethod
 
 import numpy as np
 
 from .._kernels.recenter import CLUSTERS_PER_CHUNK, GIVEN, Recenter
 from .._kernels.rows import TILE
+from .._kernels.runtime.threads import Workers
 from .._kernels.tally import COUNT, JOINED, LEFT, SCATTER, WEIGHT, Tally
 from .._sources.buffers import aligned_zeros
 from .._sources.points import Points, ceil_div
+from .medians import select_medians
 
 # A sum that has fallen below this share of its peak has lost too many digits to cancellation.
 _TRUSTED_SHARE = 1e-6
 
 
-class ClusterSums:
+class Sums(ABC):
     """The count, weight, scatter and summed offset of each cluster's rows, about its centre."""
 
-    def __init__(self, points: Points, centers: np.ndarray, labels: np.ndarray) -> None:
-        self.points, self.labels = points, labels
-        n_clusters, self._n_columns = centers.shape
-        self._anchors = aligned_zeros((n_clusters, 8 * ceil_div(self._n_columns, 8)))
-        self._anchors[:, : self._n_columns] = centers
-        self._offsets = aligned_zeros(self._anchors.shape)
-        self._totals = np.zeros((n_clusters, 3))
-        self._peaks = np.zeros((n_clusters, 3))
-        self._counted = np.full(points.size, -1, np.int32)
-        self.counts, self.weights, self.scatters = (self._totals[:, field] for field in (COUNT, WEIGHT, SCATTER))
+    def __init__(self, centers: np.ndarray, workers: Workers) -> None:
+        (n_clusters, self._n_columns), self._workers = centers.shape, workers
+        self.anchors = aligned_zeros((n_clusters, 8 * ceil_div(self._n_columns, 8)))
+        self.anchors[:, : self._n_columns] = centers
+        self.offsets = aligned_zeros(self.anchors.shape)
+        self.totals, self.peaks = np.zeros((2, n_clusters, 3))
+        self.counts, self.weights, self.scatters = (self.totals[:, field] for field in (COUNT, WEIGHT, SCATTER))
         self.changed = np.zeros(n_clusters, bool)  # Set when a cluster's rows change. Its user clears it.
-        self.move_rows(np.full(points.n_tiles, -1, np.int64))
+
+    @abstractmethod
+    def _recount(self, clusters: np.ndarray) -> None:
+        """Add up the rows of the clusters that are true here, whose sums have been cleared."""
+
+    @abstractmethod
+    def move_to_medians(self, clusters: np.ndarray, centers: np.ndarray) -> np.ndarray:
+        """Write these clusters' medians into `centers`. Returns the share of its cluster's weight that each passed."""
 
     def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The weight, the mean and the scatter about the mean of each cluster that has rows."""
         occupied = self.counts > 0
         weights = self.weights[occupied]
-        shifts = self._offsets[occupied, : self._n_columns] / weights[:, None]
+        shifts = self.offsets[occupied, : self._n_columns] / weights[:, None]
         scatters = self.scatters[occupied] - weights * np.einsum("kd,kd->k", shifts, shifts)
-        return weights, self._anchors[occupied, : self._n_columns] + shifts, scatters
-
-    def move_rows(self, moved: np.ndarray) -> float:
-        """Take in the new labels of the rows that have a bit in `moved`. Returns their weight."""
-        weight = self._tally(moved)
-        self.recount_if_inexact()
-        return weight
-
-    def _tally(self, moved: np.ndarray) -> float:
-        points, n_clusters = self.points, len(self._anchors)
-        if points.size % TILE:
-            moved[-1] &= (1 << points.size % TILE) - 1
-        n_moved = int(np.bitwise_count(moved.view(np.uint64)).sum())
-        if not n_moved:
-            return 0.0
-        steps = n_moved * (40 + self._n_columns)
-        # Each chunk has sums of its own, which must stay small beside the rows that it adds.
-        affordable = max(2, points.size // (32 * n_clusters))
-        n_chunks = max(1, min(n_moved // (8 * n_clusters), steps // 50_000, max(16, steps // 10**7), affordable))
-        offsets = self._offsets[None] if n_chunks == 1 else aligned_zeros((n_chunks, *self._offsets.shape))
-        flows = np.zeros((n_chunks, 2, n_clusters, 3))
-        task = Tally(points.rows, points.weights, self._anchors, self.labels, self._counted, moved, offsets, flows)
-        points.workers.run(task, n_chunks, steps + n_moved * points.reading_steps)
-        flows = flows[0] if n_chunks == 1 else flows.sum(axis=0)
-        if n_chunks > 1:
-            self._offsets += offsets.sum(axis=0)
-        self._totals += flows[JOINED]
-        np.maximum(self._peaks, self._totals, out=self._peaks)
-        self._totals -= flows[LEFT]
-        self.changed |= flows[JOINED, :, COUNT] + flows[LEFT, :, COUNT] > 0
-        return float(flows[JOINED, :, WEIGHT].sum())
+        return weights, self.anchors[occupied, : self._n_columns] + shifts, scatters
 
     def move_centers(self, clusters: np.ndarray, centers: np.ndarray, target: int = GIVEN) -> np.ndarray:
         """Take the sums of these clusters about new centres. Returns each one's squared shift.
@@ -74,9 +52,9 @@ class ClusterSums:
         The centres are those in `centers`, or means that are written there, as `target` says.
         """
         squared_shifts = np.empty(len(clusters))
-        task = Recenter(clusters, target, centers, self._anchors, self._offsets, self._totals, squared_shifts)
-        self.points.workers.run(task, ceil_div(len(clusters), CLUSTERS_PER_CHUNK), 2 * len(clusters) * self._n_columns)
-        np.maximum(self._peaks, self._totals, out=self._peaks)
+        task = Recenter(clusters, target, centers, self.anchors, self.offsets, self.totals, squared_shifts)
+        self._workers.run(task, ceil_div(len(clusters), CLUSTERS_PER_CHUNK), 2 * len(clusters) * self._n_columns)
+        np.maximum(self.peaks, self.totals, out=self.peaks)
         return squared_shifts
 
     def follow(self, clusters: np.ndarray, centers: np.ndarray, target: int) -> np.ndarray:
@@ -89,16 +67,62 @@ class ClusterSums:
 
     def recount_if_inexact(self) -> np.ndarray:
         """Add up afresh any cluster that cancellation has spoiled, as when an outlier leaves it. Returns them."""
-        shrunk = self._totals < _TRUSTED_SHARE * self._peaks
+        shrunk = self.totals < _TRUSTED_SHARE * self.peaks
         if not np.count_nonzero(shrunk):
             return np.empty(0, np.intp)
         spoiled = shrunk.any(axis=1)
-        occupied, changed = spoiled & (self.counts > 0), self.changed.copy()
-        self._totals[spoiled] = self._peaks[spoiled] = self._offsets[spoiled] = 0
+        occupied = spoiled & (self.counts > 0)
+        self.totals[spoiled] = self.peaks[spoiled] = self.offsets[spoiled] = 0
         if occupied.any():
-            members = np.zeros(self.points.n_tiles * TILE, bool)
-            members[: self.points.size] = occupied[self._counted]
-            self._counted[members[: self.points.size]] = -1
-            self._tally(np.packbits(members, bitorder="little").view(np.int64))
-            self.changed[:] = changed
+            self._recount(occupied)
         return np.flatnonzero(occupied)
+
+
+class ClusterSums(Sums):
+    """Sums of rows in memory, which only the rows that change cluster touch."""
+
+    def __init__(self, points: Points, centers: np.ndarray, labels: np.ndarray) -> None:
+        super().__init__(centers, points.workers)
+        self.points, self.labels = points, labels
+        self._counted = np.full(points.size, -1, np.int32)
+        self.move_rows(np.full(points.n_tiles, -1, np.int64))
+
+    def move_rows(self, moved: np.ndarray) -> float:
+        """Take in the new labels of the rows that have a bit in `moved`. Returns their weight."""
+        weight = self._tally(moved)
+        self.recount_if_inexact()
+        return weight
+
+    def _tally(self, moved: np.ndarray) -> float:
+        points, n_clusters = self.points, len(self.anchors)
+        if points.size % TILE:
+            moved[-1] &= (1 << points.size % TILE) - 1
+        n_moved = int(np.bitwise_count(moved.view(np.uint64)).sum())
+        if not n_moved:
+            return 0.0
+        steps = n_moved * (40 + self._n_columns)
+        # Each chunk has sums of its own, which must stay small beside the rows that it adds.
+        affordable = max(2, points.size // (32 * n_clusters))
+        n_chunks = max(1, min(n_moved // (8 * n_clusters), steps // 50_000, max(16, steps // 10**7), affordable))
+        offsets = self.offsets[None] if n_chunks == 1 else aligned_zeros((n_chunks, *self.offsets.shape))
+        flows = np.zeros((n_chunks, 2, n_clusters, 3))
+        task = Tally(points.rows, points.weights, self.anchors, self.labels, self._counted, moved, offsets, flows)
+        points.workers.run(task, n_chunks, steps + n_moved * points.reading_steps)
+        flows = flows[0] if n_chunks == 1 else flows.sum(axis=0)
+        if n_chunks > 1:
+            self.offsets += offsets.sum(axis=0)
+        self.totals += flows[JOINED]
+        np.maximum(self.peaks, self.totals, out=self.peaks)
+        self.totals -= flows[LEFT]
+        self.changed |= flows[JOINED, :, COUNT] + flows[LEFT, :, COUNT] > 0
+        return float(flows[JOINED, :, WEIGHT].sum())
+
+    def _recount(self, clusters: np.ndarray) -> None:
+        members, changed = np.zeros(self.points.n_tiles * TILE, bool), self.changed.copy()
+        members[: self.points.size] = clusters[self._counted]
+        self._counted[members[: self.points.size]] = -1
+        self._tally(np.packbits(members, bitorder="little").view(np.int64))
+        self.changed[:] = changed
+
+    def move_to_medians(self, clusters: np.ndarray, centers: np.ndarray) -> np.ndarray:
+        return select_medians(self.points, self.labels[: self.points.size], self.counts, clusters, centers)

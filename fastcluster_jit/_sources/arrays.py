@@ -58,22 +58,25 @@ def _as_array(values: Any, name: str) -> np.ndarray:
     return array
 
 
-def as_matrix(values: Any, name: str = "X") -> np.ndarray:
-    """A 2-D numeric array with at least one row and column. Arrays keep their memory and layout."""
-    array = values if type(values) is np.ndarray and values.dtype.kind == "f" else _as_array(values, name)
-    if array.ndim != 2:
-        if array.shape == (0,):
-            raise ValueError(f"{name} has no rows: found 0 sample(s) while a minimum of 1 is required.")
+def require_matrix_shape(shape: tuple[int, ...], name: str = "X") -> None:
+    if len(shape) != 2 and shape != (0,):
         raise ValueError(
-            f"{name} must be 2-D, with a row for each point, but is {array.ndim}-D with shape {array.shape}. "
+            f"{name} must be 2-D, with a row for each point, but is {len(shape)}-D with shape {shape}. "
             f"Reshape your data with {name}.reshape(-1, 1) if it has one column, {name}.reshape(1, -1) if it is "
             f"one row, or {name}.reshape(-1, {name}.shape[-1]) if it is an image."
         )
-    if not array.size:
-        missing, counted = ("rows", "sample") if not len(array) else ("columns", "feature")
+    if 0 in shape:
+        missing, counted = ("columns", "feature") if shape[0] else ("rows", "sample")
         raise ValueError(
-            f"{name} has no {missing}: found 0 {counted}(s) (shape={array.shape}) while a minimum of 1 is required."
+            f"{name} has no {missing}: found 0 {counted}(s) (shape={shape}) while a minimum of 1 is required."
         )
+
+
+def as_matrix(values: Any, name: str = "X") -> np.ndarray:
+    """A 2-D numeric array with at least one row and column. Arrays keep their memory and layout."""
+    array = values if type(values) is np.ndarray and values.dtype.kind == "f" else _as_array(values, name)
+    if array.ndim != 2 or not array.size:
+        require_matrix_shape(array.shape, name)
     if len(array) > MOST_ROWS:
         raise ValueError(f"{name} has {len(array):,} rows, and one call takes at most {MOST_ROWS:,}.")
     if array.dtype.kind not in "biuf":
@@ -81,12 +84,18 @@ def as_matrix(values: Any, name: str = "X") -> np.ndarray:
     return array.astype(np.float64) if array.dtype.char == "g" else array
 
 
-def require_finite(array: np.ndarray, name: str, first_row: int = 0) -> None:
+def names_of(frame: Any) -> list[str] | None:
+    names = list(getattr(frame, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def require_finite(array: np.ndarray, name: str, first_row: int = 0, column_names: list[str] | None = None) -> None:
     finite = np.isfinite(array)
     if not finite.all():
         at = np.unravel_index(np.argmin(finite), array.shape)
         value = "NaN" if np.isnan(array[at]) else "infinity"
-        place = f"row {first_row + at[0]}, column {at[1]}" if array.ndim == 2 else f"index {list(map(int, at))}"
+        column = repr(column_names[at[-1]]) if column_names else at[-1]
+        place = f"row {first_row + at[0]}, column {column}" if array.ndim == 2 else f"index {list(map(int, at))}"
         raise ValueError(f"{name} contains {value} at {place}. Remove or replace it.")
 
 
@@ -102,18 +111,31 @@ def as_parameter(values: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
     return array
 
 
-def as_weights(values: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray | None:
+def require_weight(largest: float) -> None:
+    if largest == 0:
+        raise ValueError("sample_weight is all zero: at least one weight must be a non-zero number.")
+    if not 1e-100 <= largest <= 1e100:
+        raise ValueError(f"the largest sample_weight is {largest:g}, outside 1e-100 to 1e100. Rescale the weights.")
+
+
+def as_weights(values: Any, n_rows: int, part: bool = False) -> np.ndarray | None:
+    """A `part` of the weights may be all zero."""
     if values is None:
         return None
-    weights = as_parameter(np.full(n_rows, values) if np.isscalar(values) else values, name, (n_rows,))
-    if weights.min() < 0:
+    weights = as_parameter(np.full(n_rows, values) if np.isscalar(values) else values, "sample_weight", (n_rows,))
+    if weights.min(initial=0) < 0:
         at = int(np.argmax(weights < 0))
-        raise ValueError(f"{name} must not be negative, but is {weights[at]} at index {at}.")
-    if not weights.any():
-        raise ValueError(f"{name} is all zero: at least one weight must be a non-zero number.")
-    if weights.max() > 1e100 or weights.max() < 1e-100:
-        raise ValueError(f"the largest {name} is {weights.max():g}, outside 1e-100 to 1e100. Rescale the weights.")
+        raise ValueError(f"sample_weight must not be negative, but is {weights[at]} at index {at}.")
+    if not part:
+        require_weight(weights.max(initial=0))
     return weights
+
+
+def weighted_sum(values: np.ndarray, weights: np.ndarray | None) -> tuple[float, float]:
+    """The sum in float64, and the total weight."""
+    if weights is None:
+        return float(values.sum(dtype=np.float64)), len(values)
+    return float((values * weights).sum()), float(weights.sum())
 
 
 def as_centers(values: Any, name: str, X: np.ndarray) -> np.ndarray:

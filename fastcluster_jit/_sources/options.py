@@ -47,8 +47,12 @@ def choose(value: Any, name: str, choices: Mapping[Any, Choice]) -> Choice:
     return choices[value]
 
 
+def as_thread_count(n_threads: Any) -> int | None:
+    return None if n_threads is None else as_count(n_threads, "n_threads")
+
+
 def as_workers(n_threads: Any) -> Workers:
-    return Workers(None if n_threads is None else as_count(n_threads, "n_threads"))
+    return Workers(as_thread_count(n_threads))
 
 
 def as_generator(random_state: Any) -> np.random.Generator:
@@ -62,6 +66,16 @@ def as_generator(random_state: Any) -> np.random.Generator:
             f"random_state must be None, an integer of at least 0, a Generator or a RandomState, not {random_state!r}."
         )
     return np.random.default_rng(int(random_state))
+
+
+def count_weighted(X: np.ndarray, weights: np.ndarray | None) -> int:
+    return len(X) if weights is None else int(np.count_nonzero(weights))
+
+
+def require_enough_rows(n_rows: int, n_weighted: int, count: int, name: str) -> None:
+    if n_weighted < count:
+        which = "" if n_weighted == n_rows else " with non-zero sample_weight"
+        raise ValueError(f"n_samples={n_weighted} should be >= {name}={count}: X has too few rows{which}.")
 
 
 @functools.cache

@@ -163,7 +163,7 @@ class Points:
         """A clean copy of some rows."""
         if self._clean:
             return self.source.take(self.source_rows(positions), axis=0)
-        return self.take(positions).gather_all()
+        return self.take(positions).gather_all() if len(positions) else np.empty((0, self.n_columns), self.dtype)
 
     def gather_all(self) -> np.ndarray:
         return self.scan(copy=True).copy

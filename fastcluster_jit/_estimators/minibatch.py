@@ -1,0 +1,253 @@
+"""The mini-batch k-means estimator."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._fit import distances
+from .._fit.kmeans import vetted
+from .._fit.loop import Loop
+from .._fit.minibatch import Averages, Learner, MiniBatchSolver
+from .._fit.pass_samples import draw_sample
+from .._fit.seeding import draw_by_weight
+from .._models.centers import means, medians
+from .._sources.arrays import as_matrix, as_weights, common_dtype, weighted_sum
+from .._sources.options import (
+    Seed,
+    as_count,
+    as_flag,
+    as_generator,
+    as_non_negative,
+    as_verbosity,
+    as_workers,
+    count_weighted,
+    require_enough_rows,
+)
+from .._sources.points import Points
+from .._sources.vetting import required
+from .base import Data, Rows, joined
+from .centers import CenterEstimator
+from .kmeans import KMeans
+
+_ROWS_PER_MEDIAN = 16  # An average of the medians of fewer rows would drift towards the mean.
+
+
+class MiniBatchKMeans(CenterEstimator):
+    """k-means from random batches, or from batches that are each seen once.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
+        A Manhattan centre is the running average of its batches' medians.
+    init : {"k-means++", "random"}, array of shape (n_clusters, n_features) or callable, default="k-means++"
+        Unless it is an array, it starts a `KMeans` fit on a sample, which gives the first centres.
+    max_iter : int, default=100
+        The most rows to draw, in multiples of their number.
+    batch_size : int, default=1024
+    verbose : int, default=0
+    compute_labels : bool, default=True
+        Whether to end with a pass that sets `labels_` and an exact `inertia_`.
+    random_state : int, Generator, RandomState or None, default=None
+    tol : float, default=0.0
+        Stop when a step moves the centres by no more than this share of a row's cost.
+    max_no_improvement : int or None, default=10
+        Stop after this many steps in which the smoothed cost does not fall.
+    init_size : int or None, default=None
+        Rows in the first sample. None is three batches, or 32 a cluster if that is more.
+    n_init : int or "auto", default="auto"
+        Starts to try on that sample. "auto" is 3 for "random" or a callable, and otherwise 1.
+    reassignment_ratio : float, default=0.01
+        When a centre has less than this share of the heaviest one's weight, or a batch costs far more
+        than usual, centres move to costly rows if that gains more than it loses. 0 turns this off.
+    n_threads : int or None, default=None
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+    labels_ : ndarray of shape (n_samples,)
+        After `partial_fit`, those of the batch. Not set for a stream or a Dask collection.
+    inertia_ : float
+        Estimated from the batches if `compute_labels` is false.
+    n_iter_ : int
+    n_steps_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+    """
+
+    _averages: Averages | None  # In the user's units.
+    _pending: Rows | None  # Rows that were too few to start from, or to take medians of.
+    _rng: np.random.Generator
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        metric: str = "euclidean",
+        init: str | ArrayLike | Callable[..., ArrayLike] = "k-means++",
+        max_iter: int = 100,
+        batch_size: int = 1024,
+        verbose: int = 0,
+        compute_labels: bool = True,
+        random_state: Seed = None,
+        tol: float = 0.0,
+        max_no_improvement: int | None = 10,
+        init_size: int | None = None,
+        n_init: int | str = "auto",
+        reassignment_ratio: float = 0.01,
+        n_threads: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.init = init
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.verbose = verbose
+        self.compute_labels = compute_labels
+        self.random_state = random_state
+        self.tol = tol
+        self.max_no_improvement = max_no_improvement
+        self.init_size = init_size
+        self.n_init = n_init
+        self.reassignment_ratio = reassignment_ratio
+        self.n_threads = n_threads
+
+    def fit(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Cluster random batches of the rows of `X`. `y` is ignored."""
+        self._fit(X, sample_weight)
+        return self
+
+    def partial_fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Take one step with these rows. A batch that is refused leaves the model as it was."""
+        batch, columns = self._batch(X, sample_weight)
+        rng = getattr(self, "_rng", None) or as_generator(self.random_state)
+        learner, n_clusters = self._learner(rng), as_count(self.n_clusters, "n_clusters")
+        averages, rows = getattr(self, "_averages", None), joined(getattr(self, "_pending", None), batch)
+        n_rows, pending = np.count_nonzero(rows.weights), None
+        if averages is None and (isinstance(self.init, str) or callable(self.init)):
+            provisional = self._first_averages(*rows, rng)
+            averages, pending = (None, rows) if n_rows < 3 * n_clusters else (provisional, None)
+        else:
+            provisional = averages = averages or self._first_averages(*rows, rng)
+            if learner.rule is medians and n_rows < _ROWS_PER_MEDIAN * n_clusters:
+                pending = rows
+            else:
+                points, scale = self._points(*rows, averages.means)
+                if points is not None:
+                    provisional = averages = learner.absorb(averages.scaled(scale, learner.norm), points)[0].scaled(
+                        1 / scale, learner.norm
+                    )
+        dtype = self.cluster_centers_.dtype if hasattr(self, "cluster_centers_") else common_dtype(batch.X)
+        attributes = self._outcome(provisional, dtype, batch, batch.weights.sum()) | {
+            "n_steps_": getattr(self, "n_steps_", 0) + 1
+        }
+        self._set(attributes | columns | {"_averages": averages, "_pending": pending, "_rng": rng})
+        return self
+
+    def _learner(self, rng: np.random.Generator) -> Learner:
+        metric, ratio = self._metric(), as_non_negative(self.reassignment_ratio, "reassignment_ratio")
+        return Learner(metric.norm, means if metric.unit_rows else metric.center_rule, ratio, rng)
+
+    def _points(
+        self, X: np.ndarray, weights: np.ndarray | None, centers: np.ndarray | None
+    ) -> tuple[Points | None, float]:
+        return vetted(X, weights, self._metric(), as_workers(self.n_threads), centers)[:2]
+
+    def _first_averages(self, X: np.ndarray, weights: np.ndarray | None, rng: np.random.Generator) -> Averages:
+        """The given centres, or those of a k-means fit. With fewer rows than clusters, some repeat."""
+        n_clusters, n_rows = self.n_clusters, count_weighted(X, weights)
+        n_init = (
+            self.n_init
+            if self.n_init != "auto"
+            else 1
+            if isinstance(self.init, str) and self.init == "k-means++"
+            else 3
+        )
+        helper = KMeans(
+            n_clusters,
+            metric=self.metric,
+            init=self.init,
+            n_init=n_init,
+            tol=1e-2,
+            random_state=rng,
+            n_threads=self.n_threads,
+        )
+        start = helper._given_start(X.shape[1])
+        if start is not None:
+            return Averages(
+                distances.unit_centers(start, start.dtype, as_workers(1)) if self._metric().unit_rows else start.copy(),
+                np.zeros(n_clusters),
+                math.inf,
+                0,
+            )
+        helper.n_clusters = min(n_clusters, n_rows)
+        centers, _, sizes, inertia = helper._loop(X, weights).finish().solver.model()
+        every_size = np.concatenate([sizes, np.zeros(n_clusters - len(sizes))])
+        usual_cost = inertia / (sizes.sum() * self._metric().cost_factor)
+        return Averages(np.resize(centers, (n_clusters, X.shape[1])).astype(np.float64), every_size, usual_cost, 0)
+
+    def _fit_rows(self, X: np.ndarray, weights: np.ndarray | None, rng: np.random.Generator) -> tuple[Averages, int]:
+        """The result of a whole fit, and its number of passes."""
+        n_clusters, batch_size = as_count(self.n_clusters, "n_clusters"), as_count(self.batch_size, "batch_size")
+        patience = (
+            None if self.max_no_improvement is None else as_count(self.max_no_improvement, "max_no_improvement", 0)
+        )
+        init_size = (
+            max(3 * batch_size, 32 * n_clusters) if self.init_size is None else as_count(self.init_size, "init_size")
+        )
+        tol, learner = as_non_negative(self.tol, "tol"), self._learner(rng)
+        steps_per_pass = max(1, len(X) // batch_size)
+        most_steps, report_every = as_count(self.max_iter, "max_iter") * steps_per_pass, int(as_verbosity(self.verbose))
+        require_enough_rows(len(X), count_weighted(X, weights), n_clusters, "n_clusters")
+        counted, scale = self._points(X, weights, None)
+        points = required(counted)
+        init_size = max(init_size, 3 * n_clusters)
+        uniforms = (np.arange(init_size) + rng.random(init_size)) / init_size
+        first_rows = np.arange(len(X)) if len(X) <= init_size else points.source_rows(draw_by_weight(points, uniforms))
+        first = self._first_averages(X[first_rows], weights if len(X) <= init_size else None, rng)
+        # Batches are drawn by weight and then count each row once, so the first centres must count likewise.
+        first = first._replace(weights=first.weights * (min(init_size, len(X)) / (first.weights.sum() or 1)))
+        batch_size = max(batch_size, _ROWS_PER_MEDIAN * n_clusters) if learner.rule is medians else batch_size
+        solver = MiniBatchSolver(learner, first.scaled(scale, learner.norm), points, batch_size, tol, patience)
+        Loop(lambda: solver, 1, most_steps, report_every).finish()
+        return solver.state.scaled(1 / scale, learner.norm), math.ceil(solver.state.n_steps / steps_per_pass)
+
+    def _outcome(self, averages: Averages, dtype: np.dtype, rows: Rows | None, total_weight: float) -> dict[str, Any]:
+        metric = self._metric()
+        centers = averages.centers(dtype, metric.unit_rows)
+        attributes = {"cluster_centers_": centers, "inertia_": averages.usual_cost * metric.cost_factor * total_weight}
+        if not as_flag(self.compute_labels, "compute_labels") or rows is None:
+            return attributes | {"labels_": None}
+        labels, found = distances.assign(rows.X, centers, metric, as_workers(self.n_threads))
+        return attributes | {"labels_": labels, "inertia_": weighted_sum(metric.costs(found), rows.weights)[0]}
+
+    def _fit(self, X: Any, sample_weight: Any) -> None:
+        blocks, rng, n_clusters = (
+            self._blocks(X, sample_weight),
+            as_generator(self.random_state),
+            as_count(self.n_clusters, "n_clusters"),
+        )
+        if blocks is None:
+            matrix = as_matrix(X)
+            rows = Rows(matrix, as_weights(sample_weight, len(matrix)))
+            columns, total_weight = (
+                self._columns(X, matrix),
+                len(matrix) if rows.weights is None else rows.weights.sum(),
+            )
+        else:
+            passes = self._passes(blocks, n_clusters, "n_clusters", self._metric().unit_rows)
+            rows = Rows(*draw_sample(passes.in_range()[0], self._metric().norm, n_clusters, rng))
+            columns, total_weight = self._pass_columns(blocks, passes), passes.total_weight
+        averages, n_iter = self._fit_rows(*rows, rng)
+        attributes = self._outcome(averages, common_dtype(rows.X), rows if blocks is None else None, total_weight)
+        if blocks is not None and self.compute_labels:
+            scorer = KMeans(metric=self.metric, n_threads=self.n_threads)
+            scorer.cluster_centers_ = attributes["cluster_centers_"]
+            attributes["inertia_"] = -scorer.score(X, sample_weight=sample_weight)
+        state = {"_averages": averages, "_pending": None, "_rng": np.random.default_rng(rng.integers(2**62))}
+        self._set(attributes | columns | state | {"n_iter_": n_iter, "n_steps_": averages.n_steps})

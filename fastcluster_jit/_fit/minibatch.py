@@ -1,0 +1,132 @@
+"""Mini-batch k-means: each centre is the running average of its batches' centres."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.norms import Norm
+from .._models.centers import CenterRule
+from .._models.sums import ClusterSums
+from .._sources.points import Points
+from .coresets import as_sample
+from .nearest import all_costs, nearest, runner_up
+
+_SURPRISE = 2  # A batch whose rows cost this many times the usual may hold a cluster that has no centre.
+_STEPS_BETWEEN_CHECKS = 10
+_CANDIDATES = 8
+
+
+class Averages(NamedTuple):
+    means: np.ndarray  # (k, d) float64. For unit rows, they are not normalised.
+    weights: np.ndarray  # Of the rows that each has seen.
+    usual_cost: float  # For a unit of weight, in recent batches.
+    n_steps: int
+
+    def centers(self, dtype: np.dtype, unit: bool) -> np.ndarray:
+        lengths = np.linalg.norm(self.means, axis=1, keepdims=True) if unit else None
+        return (self.means if lengths is None else self.means / np.where(lengths > 0, lengths, 1)).astype(dtype)
+
+    def scaled(self, scale: float, norm: Norm) -> Averages:
+        return self._replace(
+            means=self.means * scale, usual_cost=self.usual_cost * scale * (scale if norm.power == 2 else 1)
+        )
+
+
+class Learner(NamedTuple):
+    norm: Norm
+    rule: CenterRule  # For a batch. Unit rows take plain means.
+    reassignment_ratio: float
+    rng: np.random.Generator
+
+    def absorb(self, state: Averages, batch: Points) -> tuple[Averages, float]:
+        """The state after a batch, and what a unit of the batch's weight cost before it."""
+        labels, costs, _ = nearest(batch, self.norm, state.centers(batch.dtype, batch.unit), False)
+        cost = float(batch.weighted(costs).sum(dtype=np.float64)) / batch.total_weight
+        if (
+            self.reassignment_ratio
+            and len(state.means) > 1
+            and (cost > _SURPRISE * state.usual_cost or self._starving(state))
+        ):
+            state = self._reassigned(state, batch)
+            labels, costs, _ = nearest(batch, self.norm, state.centers(batch.dtype, batch.unit), False)
+        centers = state.centers(batch.dtype, batch.unit)
+        sums = ClusterSums(batch, centers, labels)
+        clusters = sums.counts.nonzero()[0]
+        self.rule(sums, centers, clusters)
+        weights, means = state.weights + sums.weights, state.means.copy()
+        means[clusters] += (sums.weights[clusters] / weights[clusters])[:, None] * (centers[clusters] - means[clusters])
+        usual_cost = (state.usual_cost + min(cost, float(costs.mean()))) / 2
+        return Averages(means, weights, usual_cost, state.n_steps + 1), cost
+
+    def _starving(self, state: Averages) -> bool:
+        due = state.n_steps % _STEPS_BETWEEN_CHECKS == _STEPS_BETWEEN_CHECKS - 1
+        return due and state.weights.min() < self.reassignment_ratio * state.weights.max()
+
+    def _reassigned(self, state: Averages, batch: Points) -> Averages:
+        """Pour centres into their neighbours and move them to costly rows, while this batch gains more than that loses."""
+        state = state._replace(means=state.means.copy(), weights=state.weights.copy())
+        means, weights, everyone = state.means, state.weights, np.arange(len(state.means), dtype=np.int32)
+        for _ in range(min(len(means), 32)):
+            centers = state.centers(batch.dtype, batch.unit)
+            heirs, gaps = runner_up(Points(centers, batch.workers), self.norm, centers, everyone)
+            costs = nearest(batch, self.norm, centers, False)[1]
+            shares, freed = batch.weighted(costs.astype(np.float64)), np.argmin(weights * gaps)
+            if shares.sum() <= weights[freed] * gaps[freed]:
+                break
+            rows = batch.gather(self.rng.choice(batch.size, _CANDIDATES, p=shares / shares.sum()))
+            gains = batch.weighted(np.maximum(costs - all_costs(batch, self.norm, rows, False).T, 0)).sum(axis=1)
+            if gains.max() <= weights[freed] * gaps[freed]:
+                break
+            heir = heirs[freed]
+            weights[heir] += weights[freed]
+            means[heir] += weights[freed] / (weights[heir] or 1) * (means[freed] - means[heir])
+            means[freed], weights[freed] = rows[gains.argmax()], 0
+        return state
+
+
+class MiniBatchSolver:
+    """A step is one batch. The fit ends when the smoothed cost stops falling, or the centres stop moving."""
+
+    cycling = False
+
+    def __init__(
+        self, learner: Learner, state: Averages, points: Points, batch_size: int, tol: float, patience: int | None
+    ) -> None:
+        self._learner, self.state, self._points, self._batch_size = learner, state, points, min(batch_size, points.size)
+        self._tol, self._patience = tol, patience
+        self._weight_ends = np.cumsum(points.weights)
+        self._smoothed, self._least, self._n_idle = np.inf, np.inf, 0
+        self.converged = False
+
+    def _batch(self) -> Points:
+        points, uniforms = self._points, self._learner.rng.random(self._batch_size)
+        ends = self._weight_ends
+        positions = (
+            ends[:-1].searchsorted(uniforms * ends[-1], "right")
+            if len(ends)
+            else (uniforms * points.size).astype(np.intp)
+        )
+        return as_sample(points, positions, None)
+
+    def step(self, last: bool) -> None:
+        before, (self.state, cost) = self.state, self._learner.absorb(self.state, self._batch())
+        rate = min(1, 2 * self._batch_size / (self._points.size + 1))
+        self._smoothed = cost if self._smoothed == np.inf else self._smoothed + rate * (cost - self._smoothed)
+        self._least, self._n_idle = (
+            min(self._least, self._smoothed),
+            0 if self._smoothed < self._least else self._n_idle + 1,
+        )
+        self.converged = self._patience is not None and self._n_idle >= self._patience
+        if self._tol > 0:
+            shifts = (np.abs(self.state.means - before.means) ** self._learner.norm.power).sum(axis=1)
+            self.converged |= bool(shifts.mean() <= self._tol * cost)
+
+    def loss(self) -> float:
+        return float(self._smoothed)
+
+    objective = loss
+
+    def model(self) -> Averages:
+        return self.state
