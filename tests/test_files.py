@@ -103,6 +103,12 @@ def test_a_doubtful_csv_is_refused_with_its_remedy(text, message, remedy, tmp_pa
         assert_array_equal(rows_of("x.csv", **remedy), [[1.5, 2], [3, 4]])
 
 
+@pytest.mark.parametrize("text", ["a,b\n1,2\n  \n3,4\n", "a,b,\n1,2,\n3,4,\n", "a,b\n1,2\n,\n3,4\n,\n", "1;2;\n3;4;\n"])
+def test_blank_rows_and_trailing_delimiters(text, tmp_path):
+    (tmp_path / "x.csv").write_text(text)
+    assert_array_equal(rows_of("x.csv"), [[1, 2], [3, 4]])
+
+
 @pytest.mark.parametrize("name", ["c.npy", "f.npy", "x.parquet", "x.csv.gz"])
 def test_a_truncated_or_missing_file_is_named(name):
     with pytest.raises(FileNotFoundError, match=name):

@@ -34,6 +34,9 @@ from .base import Data, Rows, joined
 from .centers import CenterEstimator
 from .kmeans import KMeans
 
+_SEARCH_FROM_SAMPLES = (
+    64  # With fewer rows than this many first samples, refining that sample would be most of the fit.
+)
 _ROWS_PER_MEDIAN = 16  # An average of the medians of fewer rows would drift towards the mean.
 
 
@@ -158,7 +161,9 @@ class MiniBatchKMeans(CenterEstimator):
     ) -> tuple[Points | None, float]:
         return vetted(X, weights, self._metric(), as_workers(self.n_threads), centers)[:2]
 
-    def _first_averages(self, X: np.ndarray, weights: np.ndarray | None, rng: np.random.Generator) -> Averages:
+    def _first_averages(
+        self, X: np.ndarray, weights: np.ndarray | None, rng: np.random.Generator, search: bool = True
+    ) -> Averages:
         """The given centres, or those of a k-means fit. With fewer rows than clusters, some repeat."""
         n_clusters, n_rows = self.n_clusters, count_weighted(X, weights)
         n_init = (
@@ -174,6 +179,7 @@ class MiniBatchKMeans(CenterEstimator):
             init=self.init,
             n_init=n_init,
             tol=1e-2,
+            refine="auto" if search else None,
             random_state=rng,
             n_threads=self.n_threads,
         )
@@ -191,7 +197,9 @@ class MiniBatchKMeans(CenterEstimator):
         usual_cost = inertia / (sizes.sum() * self._metric().cost_factor)
         return Averages(np.resize(centers, (n_clusters, X.shape[1])).astype(np.float64), every_size, usual_cost, 0)
 
-    def _fit_rows(self, X: np.ndarray, weights: np.ndarray | None, rng: np.random.Generator) -> tuple[Averages, int]:
+    def _fit_rows(
+        self, X: np.ndarray, weights: np.ndarray | None, rng: np.random.Generator, search: bool
+    ) -> tuple[Averages, int]:
         """The result of a whole fit, and its number of passes."""
         n_clusters, batch_size = as_count(self.n_clusters, "n_clusters"), as_count(self.batch_size, "batch_size")
         patience = (
@@ -209,7 +217,12 @@ class MiniBatchKMeans(CenterEstimator):
         init_size = max(init_size, 3 * n_clusters)
         uniforms = (np.arange(init_size) + rng.random(init_size)) / init_size
         first_rows = np.arange(len(X)) if len(X) <= init_size else points.source_rows(draw_by_weight(points, uniforms))
-        first = self._first_averages(X[first_rows], weights if len(X) <= init_size else None, rng)
+        first = self._first_averages(
+            X[first_rows],
+            weights if len(X) <= init_size else None,
+            rng,
+            search or len(X) >= _SEARCH_FROM_SAMPLES * init_size,
+        )
         # Batches are drawn by weight and then count each row once, so the first centres must count likewise.
         first = first._replace(weights=first.weights * (min(init_size, len(X)) / (first.weights.sum() or 1)))
         batch_size = max(batch_size, _ROWS_PER_MEDIAN * n_clusters) if learner.rule is medians else batch_size
@@ -243,7 +256,7 @@ class MiniBatchKMeans(CenterEstimator):
             passes = self._passes(blocks, n_clusters, "n_clusters", self._metric().unit_rows)
             rows = Rows(*draw_sample(passes.in_range()[0], self._metric().norm, n_clusters, rng))
             columns, total_weight = self._pass_columns(blocks, passes), passes.total_weight
-        averages, n_iter = self._fit_rows(*rows, rng)
+        averages, n_iter = self._fit_rows(*rows, rng, search=blocks is not None)
         attributes = self._outcome(averages, common_dtype(rows.X), rows if blocks is None else None, total_weight)
         if blocks is not None and self.compute_labels:
             scorer = KMeans(metric=self.metric, n_threads=self.n_threads)

@@ -65,7 +65,7 @@ class Learner(NamedTuple):
         return due and state.weights.min() < self.reassignment_ratio * state.weights.max()
 
     def _reassigned(self, state: Averages, batch: Points) -> Averages:
-        """Pour centres into their neighbours and move them to costly rows, while this batch gains more than that loses."""
+        """Pour centres into their neighbours and move them to costly rows, while that gains more than it loses."""
         state = state._replace(means=state.means.copy(), weights=state.weights.copy())
         means, weights, everyone = state.means, state.weights, np.arange(len(state.means), dtype=np.int32)
         for _ in range(min(len(means), 32)):

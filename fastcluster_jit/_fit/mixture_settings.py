@@ -15,7 +15,7 @@ from .em import EM, Fitted
 from .loop import Loop
 from .mixture_problem import MixtureProblem, MixtureSteps
 from .mixture_search import MixtureSearch
-from .mixture_starts import Given, StartMethod, first_model
+from .mixture_starts import Given, StartMethod, first_partition
 from .pass_mixtures import PassMixtureProblem
 
 
@@ -46,7 +46,10 @@ class MixtureSettings(NamedTuple):
         self, problem: MixtureProblem, given: Given, bound: float = -math.inf, report_every: int = 0
     ) -> Loop[Fitted]:
         def find() -> Gaussians:
-            found = first_model(problem, self.n_components, self.method, given.means, self.search is not None, self.rng)
+            refine = self.search is not None
+            found = problem.from_partition(
+                *first_partition(problem, self.n_components, self.method, given.means, refine, self.rng)
+            )
             return self.searched(problem, found) if given.means is None else found
 
         n_starts = self.n_starts if given.means is None else 1

@@ -82,7 +82,7 @@ class NaturalScales:
         return lloyd.source_labels()[index if len(index) else slice(None)], lloyd.centers * self._scales + self._middles
 
 
-def _partition(
+def first_partition(
     problem: MixtureProblem,
     n_components: int,
     method: StartMethod,
@@ -90,21 +90,10 @@ def _partition(
     refine: bool,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
+    """The partition that `method` finds, or that of the rows nearest each of `centers`."""
     natural = NaturalScales(problem)
     recipe = partition_recipe(natural.points, n_components, method.lloyd_steps, rng)
     if centers is not None:
         return natural.partition(recipe.lloyd(natural.scaled(centers)))
     begin = recipe.automatic if refine and method.refinable else recipe.plain
     return natural.partition(recipe.finish(*begin(method.seed)))
-
-
-def first_model(
-    problem: MixtureProblem,
-    n_components: int,
-    method: StartMethod,
-    centers: np.ndarray | None,
-    refine: bool,
-    rng: np.random.Generator,
-) -> Gaussians:
-    """The model of the partition that `method` finds, or of the rows nearest each of `centers`."""
-    return problem.from_partition(*_partition(problem, n_components, method, centers, refine, rng))

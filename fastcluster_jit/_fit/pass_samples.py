@@ -40,7 +40,7 @@ def _join(view: View, norm: Norm, size: int, seed: int, first: Block, second: Bl
 
 
 def draw_sample(passes: Passes, norm: Norm, n_clusters: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """At least `n_clusters` rows as the source has them, with weights: a coreset of each block, thinned as they merge."""
+    """At least `n_clusters` source rows, with weights: a coreset of each block, thinned as they merge."""
     size = max(16 * n_clusters, min(max(2**15, 256 * n_clusters), 2**22 // passes.n_columns))
     passes, seed = passes.but(weight_unit=1.0), int(rng.integers(2**62))
     join = functools.partial(_join, passes.view, norm, size, seed)

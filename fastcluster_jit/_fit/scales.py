@@ -44,7 +44,7 @@ def column_scales(points: Points) -> Scales:
 def scales_of(
     rows_at: Callable[[np.ndarray], np.ndarray], ends_of: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 ) -> Scales:
-    """`rows_at` gives the rows at some shares of the total weight, and `ends_of` the least and greatest of some columns."""
+    """`rows_at` gives the rows at some shares of the total weight, and `ends_of` the ends of some columns."""
     # Multiples of the golden ratio spread evenly, and fall in step with no period of the rows. Taking
     # them by weight gives integer weights the scales of repeated rows.
     uniforms = np.sort(np.arange(1, _SAMPLE + 1) * 0.6180339887498949 % 1)

@@ -17,7 +17,8 @@ from .rows import TILE, prefetch_row
 from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import keep_least_two, least_two, transpose
-from .simd.lanes import bits, count_bits, lowest_bit, maximum, minimum, multiply_add, where
+from .simd.lanes import bits, count_bits, maximum, minimum, multiply_add, where
+from .simd.lists import append_bits
 from .simd.memory import advance, full_like, lane_numbers, load, row_numbers, store, zeros
 from .tile import pack, strips
 
@@ -39,15 +40,6 @@ class Bounds(NamedTuple):
     labels: np.ndarray  # (n_chunks, chunk size)
     upper: np.ndarray  # (n_chunks, chunk size)
     lower: np.ndarray  # (n_chunks, n_groups, chunk size)
-
-
-@helper
-def _append(places: np.ndarray, count: int, first: int, mask: int) -> int:
-    while mask:
-        places[count] = first + lowest_bit(mask)
-        mask &= mask - 1
-        count += 1
-    return count
 
 
 @helper
@@ -92,14 +84,14 @@ def _search_listed(
     labels, upper, lower = bounds.labels[chunk], bounds.upper[chunk], bounds.lower[chunk]
     size, dtype = len(labels), upper.dtype
     places, own_group, row_at = (
-        empty(scratch, size, np.int32),
+        empty(scratch, size + BATCH, np.int32),
         empty(scratch, size, np.int32),
         empty(scratch, size, np.int32),
     )
     best, next_best = empty(scratch, size, dtype), empty(scratch, size, dtype)
     n_unsettled = 0
     for tile in range(len(unsettled)):
-        n_unsettled = _append(places, n_unsettled, tile * TILE, unsettled[tile])
+        n_unsettled = append_bits(places, n_unsettled, tile * TILE, unsettled[tile])
     positions, matrix = panels.rows.open(n_unsettled, scratch)
     for at in range(n_unsettled):
         positions[at] = chunk * size + places[at]
@@ -123,7 +115,7 @@ def _search_listed(
             mask = bits(load(own_group, first, TILE) == group)
             if others:
                 mask = ~mask & bits(load(lower, (group, first), TILE) <= load(upper, first, TILE))
-            count = _append(listed[_PLACE], count, first, mask & unsettled[tile])
+            count = append_bits(listed[_PLACE], count, first, mask & unsettled[tile])
         for at in range(count):
             listed[_ROW, at] = row_at[listed[_PLACE, at]]
         store(listed, (_ROW, count), zeros(listed, 1, BATCH) + positions[0])
@@ -136,7 +128,9 @@ def _search_listed(
             if cost <= best[place]:
                 label = groups.names[listed[_SLOT, at]]
                 if cost < best[place] or label < labels[place]:
-                    best[place], labels[place], upper[place] = cost, label, (distance + error) * grow
+                    highest = maximum(cost, 0) + panels.listed_shortfall(matrix, listed[_ROW, at])
+                    best[place], labels[place] = cost, label
+                    upper[place] = (to_distance(groups.norm, highest) + error) * grow
                     next_best[place] = found[_NEXT, at] * shrink - error
     for at in range(n_unsettled):
         lower[groups.group_of[labels[places[at]]], places[at]] = next_best[places[at]]
@@ -158,7 +152,7 @@ def _search_all(groups: Groups, panels: Any, bounds: Bounds, chunk: int, scratch
         pack(matrix, positions, 0, packed, 0)
         ahead = rows.ahead(start + first + TILE, TILE // blank.width * ((n_clusters + 3) >> 2))
         for lane in range(0, TILE, blank.width):
-            best = next_best = best_upper = best_error = far
+            best = next_best = best_error = far
             label = own_group = nobody
             for group in range(len(lower)):
                 least, name, runner_up = far, nobody, far
@@ -180,15 +174,15 @@ def _search_all(groups: Groups, panels: Any, bounds: Bounds, chunk: int, scratch
                     where(closer, name, label),
                     where(closer, group, own_group),
                 )
-                best_upper, next_best = where(closer, distance + error, best_upper), where(closer, runner_up, next_best)
-                best_error = where(closer, error, best_error)
+                next_best, best_error = where(closer, runner_up, next_best), where(closer, error, best_error)
             next_best = to_distance(groups.norm, maximum(next_best, 0)) * (1 - groups.margin) - best_error
             for group in range(len(lower)):
                 at = group, first + lane
                 store(lower, at, where(own_group == group, next_best, load(lower, at, far)))
             count = rows.size - start - first - lane
             store(labels, first + lane, label, count)
-            store(upper, first + lane, best_upper * (1 + groups.margin), count)
+            highest = maximum(best, 0) + panels.packed_shortfalls(packed, lane, far)
+            store(upper, first + lane, (to_distance(groups.norm, highest) + best_error) * (1 + groups.margin), count)
 
 
 @helper

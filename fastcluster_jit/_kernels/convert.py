@@ -19,10 +19,10 @@ from numba.extending import intrinsic
 
 from .runtime.entry import callback
 from .runtime.helpers import helper
-from .simd.across import max_lanes, sum_lanes
+from .simd.across import max_lanes, sum_lanes, transpose
 from .simd.block import Block, call, llvm_type
-from .simd.lanes import cast, maximum, multiply_add, where
-from .simd.memory import load, store, zeros
+from .simd.lanes import bits, cast, maximum, minimum, multiply_add, where
+from .simd.memory import lane_numbers, load, row_numbers, store, zeros
 from .simd.tracing import traced
 
 FORMATS = ("f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2")
@@ -69,27 +69,45 @@ def _element(typing_context: Any, address: Any, form: Any) -> Any:
     return types.float64(types.int64, types.int64), generate
 
 
+def _vectors(addresses: Block, dtype: np.dtype, width: int) -> Block:
+    builder, pointer = addresses.builder, llvm_type(dtype, width).as_pointer()
+    return Block(builder, dtype, [builder.load(builder.inttoptr(row, pointer), align=1) for row in addresses.rows])
+
+
 @traced
 def _sixteen(address: Block, dtype: np.dtype) -> Block:
-    builder = address.builder
-    pointer = builder.inttoptr(address.rows[0], llvm_type(dtype, 16).as_pointer())
-    return Block(builder, dtype, [builder.load(pointer, align=1)])
+    return _vectors(address, dtype, 16)
+
+
+@traced
+def _eight_rows(column_addresses: Block, dtype: np.dtype) -> Block:
+    return transpose(_vectors(column_addresses, dtype, 8))
 
 
 @helper
 def _copy_rows(
     layout: np.ndarray, form: int, dtype: Any, itemsize: int, positions: np.ndarray, out: np.ndarray
 ) -> None:
-    """Columns that are `itemsize` apart are read as vectors of `dtype`."""
+    """Columns or rows that are `itemsize` apart are read as vectors of `dtype`."""
     address, tile_stride = layout[ADDRESS], layout[TILE_STRIDE]
     row_stride, column_stride = layout[ROW_STRIDE], layout[COLUMN_STRIDE]
     n_in_vectors = out.shape[1] & -16 if itemsize and column_stride == itemsize else 0
-    for row in range(out.shape[0]):
-        start = address + positions[row] // TILE * tile_stride + positions[row] % TILE * row_stride
+    (count, n_columns), row, eight = out.shape, 0, zeros(out, 8, 8)
+    while row < count:
+        first = positions[row]
+        start = address + first // TILE * tile_stride + first % TILE * row_stride
+        by_column = itemsize >= 4 and row_stride == itemsize and row + 8 <= count and first % TILE <= TILE - 8
+        if by_column and not bits(load(positions, row, 8) != lane_numbers(eight) + first):
+            for column in range(0, n_columns, 8):
+                addresses = minimum(column + row_numbers(eight), n_columns - 1) * column_stride + start
+                store(out, (row + row_numbers(eight), column), _eight_rows(addresses, dtype), n_columns - column)
+            row += 8
+            continue
         for column in range(0, n_in_vectors, 16):
             store(out, (row, column), _sixteen(start + column * itemsize, dtype))
-        for column in range(n_in_vectors, out.shape[1]):
+        for column in range(n_in_vectors, n_columns):
             out[row, column] = _element(start + column * column_stride, form)
+        row += 1
 
 
 @helper

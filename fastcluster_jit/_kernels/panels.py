@@ -26,6 +26,11 @@ PANEL = min(16, 2 * BATCH)  # Centres per panel.
 # A rounded point is these four words, then its int8 or int16 digits. All but the first word are float32.
 BIAS, SCALE, SQUARE, ERROR, DIGITS = range(5)
 
+# Rounding moves a cost by less than this share of the two squares. They are understated by as much, so a
+# cost is never too high. Six times the row's share covers how far it can be too low, since a centre's
+# square is at most twice the row's and the cost together.
+UNDERSTATED = 4e-7
+
 
 @traced
 def panel_tile(like: TracedArray) -> Block:
@@ -45,6 +50,12 @@ class ExactPanels(NamedTuple):
 
     def listed_error(self, matrix: np.ndarray, row: int, group: int) -> np.float32:
         return np.float32(0)
+
+    def listed_shortfall(self, matrix: np.ndarray, row: int) -> np.float32:
+        return np.float32(0)
+
+    def packed_shortfalls(self, packed: np.ndarray, lane: int, like: Block) -> Block:
+        return zeros(like, 1, like)
 
     def packed_costs(
         self, panel: int, which: Block, packed: np.ndarray, lane: int, total: Block, ahead: Ahead
@@ -79,6 +90,12 @@ class RoundedPanels(NamedTuple):
 
     def listed_error(self, matrix: np.ndarray, row: int, group: int) -> float:
         return as_float32(matrix[row, ERROR]) + self.group_errors[group]
+
+    def listed_shortfall(self, matrix: np.ndarray, row: int) -> np.float32:
+        return as_float32(matrix[row, SQUARE]) * np.float32(6 * UNDERSTATED)
+
+    def packed_shortfalls(self, packed: np.ndarray, lane: int, like: Block) -> Block:
+        return cast(as_float32(load(packed, (SQUARE, lane), like)) * (6 * UNDERSTATED), like)
 
     def packed_costs(
         self, panel: int, which: Block, packed: np.ndarray, lane: int, total: Block, ahead: Ahead

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .panels import BIAS, DIGITS, ERROR, SCALE, SQUARE
+from .panels import BIAS, DIGITS, ERROR, SCALE, SQUARE, UNDERSTATED
 from .rows import TILE, Rows
 from .runtime.helpers import record
 from .runtime.scratch import Scratch, empty
@@ -14,8 +14,7 @@ from .simd.across import max_lanes, sum_lanes
 from .simd.lanes import as_integer, cast, maximum, multiply_add, round_to_digits, sqrt
 from .simd.memory import full_like, load, store, zeros
 
-# Rounding in a float32 cost moves its root by at most this share of the two points' lengths.
-_SLACK = np.float32(1e-3)
+_SLACK = np.float32(2e-6)  # Covers the rounding of the offsets and of the steps, as a share of the length.
 _LEAST_ERROR = np.float32(1e-15)  # Covers underflow.
 LONGEST = np.float32(1e15)
 
@@ -51,18 +50,26 @@ class RoundRows(NamedTuple):
                 for at in range(min(8, rows.size - first)):
                     row, scale = first + at, scales[at]
                     inverse = np.float32(1) / scale
-                    total = squares = errors = blank
+                    total = errors = blank
+                    squares = cast(blank, np.float64)
                     for column in range(0, n_columns, 16):
                         steps = load(centred, (at, column), 16) * inverse
                         whole, packed = round_to_digits(steps, self.digits)
                         word = DIGITS + (column >> 2) * self.digits.itemsize
                         store(words, (row, word), packed, words.shape[1] - word)
-                        total, squares = total + whole, multiply_add(whole, whole, squares)
+                        total, squares = (
+                            total + whole,
+                            multiply_add(cast(whole, squares), cast(whole, squares), squares),
+                        )
                         errors = multiply_add(steps - whole, steps - whole, errors)
-                    length = scale * sqrt(sum_lanes(squares))
+                    square = sum_lanes(squares) * scale * scale
+                    length = sqrt(np.float32(square))
                     error = scale * sqrt(sum_lanes(errors))
                     words[row, BIAS] = -128 * np.int32(sum_lanes(total)) if self.digits.itemsize == 1 else 0
-                    words[row, SCALE], words[row, SQUARE] = as_integer(scale), as_integer(length * length)
-                    words[row, ERROR] = as_integer(error + (error + length) * _SLACK + _LEAST_ERROR)
+                    words[row, SCALE], words[row, SQUARE] = (
+                        as_integer(scale),
+                        as_integer(np.float32(square * (1 - UNDERSTATED))),
+                    )
+                    words[row, ERROR] = as_integer(error * np.float32(1.001) + length * _SLACK + _LEAST_ERROR)
                     if not length < LONGEST:
                         self.unusable[0] = True

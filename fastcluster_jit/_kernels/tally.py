@@ -10,11 +10,13 @@ from .rows import TILE, Rows, prefetch_row
 from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import sum_lanes
-from .simd.lanes import cast, lowest_bit, multiply_add
+from .simd.lanes import cast, multiply_add
+from .simd.lists import append_bits
 from .simd.memory import load, registers, store
 
 COUNT, WEIGHT, SCATTER = range(3)
 JOINED, LEFT = range(2)
+_BATCH = 2 * TILE
 
 
 @helper
@@ -48,18 +50,16 @@ class Tally(NamedTuple):
 
     def run(self, chunk: int, scratch: Scratch) -> None:
         rows, sums, flows = self.rows, self.sums[chunk], self.flows[chunk]
-        positions, matrix = rows.open(2 * TILE, scratch)
-        movers = empty(scratch, 2 * TILE, np.int32)
+        positions, matrix = rows.open(_BATCH, scratch)
+        movers = empty(scratch, _BATCH + 16, np.int32)
         tile, stop = len(self.moved) * chunk // len(self.sums), len(self.moved) * (chunk + 1) // len(self.sums)
         while tile < stop:
             count = 0
             while tile < stop and count < TILE:
-                mask = self.moved[tile]
-                while mask:
-                    movers[count] = positions[count] = tile * TILE + lowest_bit(mask)
-                    mask &= mask - 1
-                    count += 1
+                if self.moved[tile]:
+                    count = append_bits(movers, count, tile * TILE, self.moved[tile])
                 tile += 1
+            store(positions, 0, load(movers, 0, _BATCH))
             rows.locate(positions, count, matrix)
             for at in range(count):
                 if len(rows.values):

@@ -86,7 +86,7 @@ class Totals(NamedTuple):
 
 
 def gather(points: Points, model: Gaussians, anchors: np.ndarray, labels: np.ndarray) -> Totals:
-    """The sums of the model's responsibilities, or of hard `labels` if there are any. `anchors` have the rows' dtype."""
+    """The sums of the model's responsibilities, or of hard `labels` if any. `anchors` have the rows' dtype."""
     (n_components, n_columns), dense, dtype = anchors.shape, model.kind.dense, points.dtype
     steps_per_row = 2 * model.steps_per_row()
     moments = _new_moments(points, n_components, dense, points.size * steps_per_row)

@@ -37,6 +37,8 @@ class NotNumericError(ValueError, TypeError):
 def _as_array(values: Any, name: str) -> np.ndarray:
     if hasattr(values, "tocsr"):
         raise NotNumericError(f"{name} is sparse, and dense data is required. Convert it with .toarray().")
+    if hasattr(values, "for_one_call"):
+        raise ValueError(f"{name} must be in memory here, but is a stream. Loop over it to get its blocks as arrays.")
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         values = np.ma.filled(values.astype(np.float64), np.nan)
     elif hasattr(values, "iloc") and values.ndim == 2:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -16,15 +16,18 @@ from .blocks import Block, Blocks, Result, cut, import_extra
 _FAN_IN = 8
 
 
-def _reduce_chunk(steps: Any, chunk: Any, first_row: int, weights: Any) -> Any:
-    task, merge, n_threads = steps()
-    weights = None if weights is None else as_weights(weights, len(chunk), part=True)
-    blocks = cut(Block(as_matrix(chunk), first_row, weights))
-    return functools.reduce(merge, (task(block, Workers(n_threads)) for block in blocks))
+class _Steps:
+    """A plain object, so that Dask does not search the parameters in it for collections."""
 
+    def __init__(self, task: Callable[[Block, Workers], Any], merge: Callable[[Any, Any], Any], n_threads: int) -> None:
+        self._task, self._merge, self._n_threads = task, merge, n_threads
 
-def _merge_results(steps: Any, *results: Any) -> Any:
-    return functools.reduce(steps()[1], results)
+    def on_chunk(self, chunk: Any, first_row: int, weights: Any) -> Any:
+        blocks = cut(Block(as_matrix(chunk), first_row, as_weights(weights, len(chunk), part=True)))
+        return self.merged(self._task(block, Workers(self._n_threads)) for block in blocks)
+
+    def merged(self, results: Iterable[Any]) -> Any:
+        return functools.reduce(self._merge, results)
 
 
 def _map_chunk(function: Callable[[Block], np.ndarray], like: np.ndarray, chunk: Any, block_info: Any = None) -> Any:
@@ -73,15 +76,13 @@ class DaskBlocks(Blocks):
         merge: Callable[[Result, Result], Result],
         n_threads: int | None,
     ) -> Result:
-        delayed, sizes = self._dask.delayed, self._array.chunks[0]
-        # One opaque node, so that each worker gets the parameters once and Dask does not look inside them.
-        steps = delayed(functools.partial(tuple, (task, merge, n_threads or 1)), pure=False)
+        steps, sizes = _Steps(task, merge, n_threads or 1), self._array.chunks[0]
+        on_chunk, merged = (self._dask.delayed(step, pure=False) for step in (steps.on_chunk, steps.merged))
         parts = zip(self._chunks, np.cumsum((0, *sizes[:-1])).tolist(), self._weights, sizes, strict=True)
-        level = [delayed(_reduce_chunk, pure=False)(steps, *part) for *part, size in parts if size]
-        while len(level) > 1:
-            groups = (level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN))
-            level = [delayed(_merge_results, pure=False)(steps, *group) for group in groups]
-        return level[0].compute()
+        level = [on_chunk(*part) for *part, size in parts if size]
+        while len(level) > _FAN_IN:
+            level = [merged(level[start : start + _FAN_IN]) for start in range(0, len(level), _FAN_IN)]
+        return steps.merged(self._dask.compute(*level))
 
     def map_rows(self, function: Callable[[Block], np.ndarray], n_threads: int | None) -> Any:
         array = self._array

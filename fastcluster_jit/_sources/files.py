@@ -97,9 +97,8 @@ class _FileStream(Stream):
                 for names, rows in self._reader(path)(path, self._columns):
                     shape = shape or (names, rows.shape[1])
                     if (names, rows.shape[1]) != shape:
-                        raise ValueError(
-                            f"it has the columns {names or rows.shape[1]}, but the first file has {shape[0] or shape[1]}."
-                        )
+                        found, expected = names or rows.shape[1], shape[0] or shape[1]
+                        raise ValueError(f"it has the columns {found}, but the first file has {expected}.")
                     if first_pass:
                         require_finite(rows, "the data", n_rows, names)
                     self.column_names, n_rows = names, n_rows + len(rows)

@@ -36,11 +36,10 @@ def select(names: list[str], columns: list[Any]) -> list[int]:
 
 
 def _as_rows(batch: Any, arrow: Any) -> np.ndarray:
-    single = all(kind == arrow.float32() for kind in batch.schema.types)
-    rows = np.empty((batch.num_rows, batch.num_columns), np.float32 if single else np.float64, order="F")
-    for at, column in enumerate(batch.columns):
-        rows[:, at] = column.cast(arrow.from_numpy_dtype(rows.dtype), safe=False).to_numpy(zero_copy_only=False)
-    return rows
+    kinds = set(batch.schema.types)
+    if kinds not in ({arrow.float32()}, {arrow.float64()}):
+        batch = batch.cast(arrow.schema([(name, arrow.float64()) for name in batch.schema.names]), safe=False)
+    return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
 
 
 def read_parquet(path: Path, columns: Columns) -> Batches:
@@ -56,8 +55,10 @@ def read_parquet(path: Path, columns: Columns) -> Batches:
             ):
                 raise ValueError(f"column {field.name!r} holds {field.type}, not numbers. {_PICK_COLUMNS}")
         names = [field.name for field in fields]
-        for batch in file.iter_batches(rows_per_block(len(names)), columns=names):
-            yield names, _as_rows(batch.select(names), arrow)
+        # pyarrow has a cost for each column of a batch, so wide rows come several blocks at a time.
+        batch_size = rows_per_block(len(names)) * min(8, 1 + len(names) // 32, 1 + 4096 // len(names))
+        for batch in file.iter_batches(batch_size, columns=names):
+            yield names, _as_rows(batch, arrow)
 
 
 class CsvOptions(NamedTuple):
@@ -105,24 +106,26 @@ def _parse_csv(path: Path, columns: Columns, options: CsvOptions) -> Batches:
     delimiter, first, has_header = _layout([line for _, line in head], options)
     keys = list(map(str, range(len(first))))
     names = first if has_header else keys
-    chosen = select(names, list(range(len(names))) if columns is None else columns)
-    if columns is None and "" in names:
-        raise ValueError(f"column {names.index('')} has no name, so it may be an index or a title. {_PICK_COLUMNS}")
+    # A delimiter at the end of every line makes a last column that must stay empty.
+    n_filled = len(keys) - all(line.rstrip().endswith(delimiter) for _, line in head)
+    chosen = select(names, list(range(n_filled)) if columns is None else columns)
+    if columns is None and "" in names[:n_filled]:
+        problem = f"column {names.index('')} has no name, so it may be an index, or the first row a title."
+        raise ValueError(f"{problem} {_PICK_COLUMNS} To pass over a title, use skip_rows.")
     wanted = [keys[at] for at in chosen]
+    kinds = dict.fromkeys(wanted, arrow.float64()) | dict.fromkeys(keys[n_filled:], arrow.null())
+    reading = arrow_csv.ReadOptions(False, 2**22, head[0][0] + has_header, column_names=keys)
+    parsing = arrow_csv.ParseOptions(delimiter, invalid_row_handler=lambda row: "error" if row.text.strip() else "skip")
+    converting = arrow_csv.ConvertOptions(
+        column_types=kinds, include_columns=list(kinds), null_values=[""], decimal_point=options.decimal
+    )
     try:
-        for batch in arrow_csv.open_csv(
-            path,
-            arrow_csv.ReadOptions(
-                use_threads=False, skip_rows=head[0][0] + has_header, column_names=keys, block_size=2**22
-            ),
-            arrow_csv.ParseOptions(delimiter=delimiter),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(wanted, arrow.float64()),
-                include_columns=wanted,
-                decimal_point=options.decimal,
-            ),
-        ):
-            yield [names[at] for at in chosen] if has_header else None, _as_rows(batch, arrow)
+        for batch in arrow_csv.open_csv(path, reading, parsing, converting):
+            rows = _as_rows(batch.select(wanted), arrow)
+            if len(set(wanted)) == n_filled > 1 and batch.column(0).null_count:
+                # A row of bare delimiters is how a spreadsheet writes a blank line.
+                rows = rows[np.any([column.is_valid().to_numpy(False) for column in batch.columns], axis=0)]
+            yield [names[at] for at in chosen] if has_header else None, rows
     except arrow.ArrowInvalid as error:
         message = re.sub(r"column #(\d+)", lambda match: f"column {names[int(match[1])]!r}", str(error))
         if "conversion" in message:

@@ -177,7 +177,11 @@ class Literal(Block):
 
 def lane_count(like: Block | int) -> int:
     """A width, given as a number or as a block that has it."""
-    return operator.index(like) if isinstance(like, Literal | int) else like.width
+    if isinstance(like, Literal | int):
+        return operator.index(like)
+    if like.width == 1:
+        raise TypeError("a width must be a block or a constant's name, not a number that is computed")
+    return like.width
 
 
 Operand = Any  # A Block, or a scalar that is broadcast to one.
