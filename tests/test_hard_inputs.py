@@ -285,6 +285,13 @@ def test_zero_rows_under_cosine(n_columns, rng):
     assert_array_equal(model.cluster_sizes_, np.bincount(model.labels_))
 
 
+@pytest.mark.parametrize("zero_at", [0, 2])
+def test_a_zero_centre_in_a_cosine_start_is_reseeded(zero_at, rng):
+    X, truth = groups(rng, [[9, 0], [0, 9], [6, 6]], 0.3)
+    start = np.insert([[9.0, 0], [6, 6]], zero_at, 0, axis=0)
+    assert_same_partition(fcj.KMeans(3, metric="cosine", init=start).fit_predict(X), truth)
+
+
 def peak_bytes(call):
     call()  # Compiling is not the fit's memory.
     tracemalloc.start()

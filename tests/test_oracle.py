@@ -183,7 +183,7 @@ def test_equal_rows_collapse(metric, dtype, weighted, rng):
     X = np.vstack([blobs(rng, 3000, 3, dtype=dtype), np.zeros((1, 3), dtype)])[rng.integers(3001, size=100_003)]
     weights = rng.integers(0, 5, len(X)) * 1.0 if weighted else None
     assert collapse(Points(X, Workers(None))).points.size <= 2 * 3001
-    check_steps(X, X[:17], metric, weights, n_steps=3)
+    check_steps(X, X[X.any(axis=1)][:17], metric, weights, n_steps=3)
 
 
 def test_rows_that_repeat_too_little_stay_as_they_are(rng):

@@ -114,8 +114,12 @@ def _parse_csv(path: Path, columns: Columns, options: CsvOptions) -> Batches:
         raise ValueError(f"{problem} {_PICK_COLUMNS} To pass over a title, use skip_rows.")
     wanted = [keys[at] for at in chosen]
     kinds = dict.fromkeys(wanted, arrow.float64()) | dict.fromkeys(keys[n_filled:], arrow.null())
-    reading = arrow_csv.ReadOptions(False, 2**22, head[0][0] + has_header, column_names=keys)
-    parsing = arrow_csv.ParseOptions(delimiter, invalid_row_handler=lambda row: "error" if row.text.strip() else "skip")
+    reading = arrow_csv.ReadOptions(
+        use_threads=False, block_size=2**22, skip_rows=head[0][0] + has_header, column_names=keys
+    )
+    parsing = arrow_csv.ParseOptions(
+        delimiter=delimiter, invalid_row_handler=lambda row: "error" if row.text.strip() else "skip"
+    )
     converting = arrow_csv.ConvertOptions(
         column_types=kinds, include_columns=list(kinds), null_values=[""], decimal_point=options.decimal
     )
