@@ -145,12 +145,8 @@ class KMeans(CenterEstimator, IterativeEstimator):
     def _recipe(
         self, matrix: np.ndarray, sample_weight: Any, start: np.ndarray | None = None
     ) -> tuple[Problem, Recipe]:
-        n_clusters, metric, rule, limits = (
-            as_count(self.n_clusters, "n_clusters"),
-            self._metric(),
-            self._rule(),
-            self._limits(),
-        )
+        n_clusters = as_count(self.n_clusters, "n_clusters")
+        metric, rule, limits = self._metric(), self._rule(), self._limits()
         rng, weights = as_generator(self.random_state), as_weights(sample_weight, len(matrix))
         problem = Problem(matrix, weights, metric, n_clusters, as_workers(self.n_threads), start)
         return problem, Recipe(problem.layout, n_clusters, rule, rule is metric.center_rule, *limits, rng)

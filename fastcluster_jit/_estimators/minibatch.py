@@ -34,9 +34,8 @@ from .base import Data, Rows, joined
 from .centers import CenterEstimator
 from .kmeans import KMeans
 
-_SEARCH_FROM_SAMPLES = (
-    64  # With fewer rows than this many first samples, refining that sample would be most of the fit.
-)
+# With fewer rows than this many first samples, refining that sample would be most of the fit.
+_SEARCH_FROM_SAMPLES = 64
 _ROWS_PER_MEDIAN = 16  # An average of the medians of fewer rows would drift towards the mean.
 
 
@@ -142,13 +141,11 @@ class MiniBatchKMeans(CenterEstimator):
             else:
                 points, scale = self._points(*rows, averages.means)
                 if points is not None:
-                    provisional = averages = learner.absorb(averages.scaled(scale, learner.norm), points)[0].scaled(
-                        1 / scale, learner.norm
-                    )
+                    absorbed = learner.absorb(averages.scaled(scale, learner.norm), points)[0]
+                    provisional = averages = absorbed.scaled(1 / scale, learner.norm)
         dtype = self.cluster_centers_.dtype if hasattr(self, "cluster_centers_") else common_dtype(batch.X)
-        attributes = self._outcome(provisional, dtype, batch, batch.weights.sum()) | {
-            "n_steps_": getattr(self, "n_steps_", 0) + 1
-        }
+        attributes = self._outcome(provisional, dtype, batch, batch.weights.sum())
+        attributes["n_steps_"] = getattr(self, "n_steps_", 0) + 1
         self._set(attributes | columns | {"_averages": averages, "_pending": pending, "_rng": rng})
         return self
 
@@ -166,18 +163,12 @@ class MiniBatchKMeans(CenterEstimator):
     ) -> Averages:
         """The given centres, or those of a k-means fit. With fewer rows than clusters, some repeat."""
         n_clusters, n_rows = self.n_clusters, count_weighted(X, weights)
-        n_init = (
-            self.n_init
-            if self.n_init != "auto"
-            else 1
-            if isinstance(self.init, str) and self.init == "k-means++"
-            else 3
-        )
+        usual_starts = 1 if isinstance(self.init, str) and self.init == "k-means++" else 3
         helper = KMeans(
             n_clusters,
             metric=self.metric,
             init=self.init,
-            n_init=n_init,
+            n_init=usual_starts if self.n_init == "auto" else self.n_init,
             tol=1e-2,
             refine="auto" if search else None,
             random_state=rng,
@@ -185,12 +176,9 @@ class MiniBatchKMeans(CenterEstimator):
         )
         start = helper._given_start(X.shape[1])
         if start is not None:
-            return Averages(
-                distances.unit_centers(start, start.dtype, as_workers(1)) if self._metric().unit_rows else start.copy(),
-                np.zeros(n_clusters),
-                math.inf,
-                0,
-            )
+            if self._metric().unit_rows:
+                start = distances.unit_centers(start, start.dtype, as_workers(1))
+            return Averages(start.copy(), np.zeros(n_clusters), math.inf, 0)
         helper.n_clusters = min(n_clusters, n_rows)
         centers, _, sizes, inertia = helper._loop(X, weights).finish().solver.model()
         every_size = np.concatenate([sizes, np.zeros(n_clusters - len(sizes))])
@@ -240,18 +228,13 @@ class MiniBatchKMeans(CenterEstimator):
         return attributes | {"labels_": labels, "inertia_": weighted_sum(metric.costs(found), rows.weights)[0]}
 
     def _fit(self, X: Any, sample_weight: Any) -> None:
-        blocks, rng, n_clusters = (
-            self._blocks(X, sample_weight),
-            as_generator(self.random_state),
-            as_count(self.n_clusters, "n_clusters"),
-        )
+        blocks = self._blocks(X, sample_weight)
+        rng, n_clusters = as_generator(self.random_state), as_count(self.n_clusters, "n_clusters")
         if blocks is None:
             matrix = as_matrix(X)
             rows = Rows(matrix, as_weights(sample_weight, len(matrix)))
-            columns, total_weight = (
-                self._columns(X, matrix),
-                len(matrix) if rows.weights is None else rows.weights.sum(),
-            )
+            columns = self._columns(X, matrix)
+            total_weight = len(matrix) if rows.weights is None else rows.weights.sum()
         else:
             passes = self._passes(blocks, n_clusters, "n_clusters", self._metric().unit_rows)
             rows = Rows(*draw_sample(passes.in_range()[0], self._metric().norm, n_clusters, rng))

@@ -21,10 +21,8 @@ class _Line:
 
     def _middle_cut(self, low: int, high: int, n_clusters: int) -> int:
         """Where the first half of the clusters ends, in the best clustering of the values from `low` to `high`."""
-        values, weights = (
-            np.cumsum(self._gaps[low : high + 1] * (np.arange(high - low + 1) > 0)),
-            self.weights[low:high],
-        )
+        values = np.cumsum(self._gaps[low : high + 1] * (np.arange(high - low + 1) > 0))
+        weights = self.weights[low:high]
         values -= np.average(values[:-1], weights=weights)
         totals, sums, squares = [
             np.cumsum(np.concatenate([[0], weights * values[:-1] ** power]), dtype=np.longdouble).astype(np.float64)

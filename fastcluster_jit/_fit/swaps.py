@@ -42,11 +42,8 @@ def splits(lloyd: Lloyd, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarr
     points, n_clusters = lloyd.points, len(lloyd.centers)
     costs = points.weighted(lloyd.row_costs())
     # The greatest of cost over an exponential variable is a draw by cost. The first cut is across that row.
-    keys, peaks, picks = (
-        costs / (rng.standard_exponential(points.size) + 1e-300),
-        np.zeros(n_clusters),
-        np.zeros(n_clusters, np.intp),
-    )
+    keys = costs / (rng.standard_exponential(points.size) + 1e-300)
+    peaks, picks = np.zeros(n_clusters), np.zeros(n_clusters, np.intp)
     np.maximum.at(peaks, lloyd.labels, keys)
     winners = np.flatnonzero(keys == peaks[lloyd.labels])
     picks[lloyd.labels[winners]] = winners

@@ -83,11 +83,8 @@ def _search_listed(
     """Search only the groups that might hold a row's nearest centre. Returns the pairs of a row and a group."""
     labels, upper, lower = bounds.labels[chunk], bounds.upper[chunk], bounds.lower[chunk]
     size, dtype = len(labels), upper.dtype
-    places, own_group, row_at = (
-        empty(scratch, size + BATCH, np.int32),
-        empty(scratch, size, np.int32),
-        empty(scratch, size, np.int32),
-    )
+    places = empty(scratch, size + BATCH, np.int32)
+    own_group, row_at = empty(scratch, size, np.int32), empty(scratch, size, np.int32)
     best, next_best = empty(scratch, size, dtype), empty(scratch, size, dtype)
     n_unsettled = 0
     for tile in range(len(unsettled)):
@@ -163,17 +160,12 @@ def _search_all(groups: Groups, panels: Any, bounds: Bounds, chunk: int, scratch
                     ahead = advance(ahead, len(packed))
                     names = load(groups.names, slot + row_numbers(blank))
                     least, name, runner_up = keep_least_two(costs, names, least, name, runner_up)
-                distance, error = (
-                    to_distance(groups.norm, maximum(least, 0)),
-                    panels.packed_errors(packed, lane, group, far),
-                )
+                distance = to_distance(groups.norm, maximum(least, 0))
+                error = panels.packed_errors(packed, lane, group, far)
                 store(lower, (group, first + lane), distance * (1 - groups.margin) - error)
                 closer = (least < best) | ((least == best) & (name < label))
-                best, label, own_group = (
-                    where(closer, least, best),
-                    where(closer, name, label),
-                    where(closer, group, own_group),
-                )
+                best, label = where(closer, least, best), where(closer, name, label)
+                own_group = where(closer, group, own_group)
                 next_best, best_error = where(closer, runner_up, next_best), where(closer, error, best_error)
             next_best = to_distance(groups.norm, maximum(next_best, 0)) * (1 - groups.margin) - best_error
             for group in range(len(lower)):

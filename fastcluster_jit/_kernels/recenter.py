@@ -50,9 +50,7 @@ class Recenter(NamedTuple):
                 new = cast(load(center, column, blank, n_columns - column), np.float64)
                 store(anchor, column, new)
                 store(offset, column, total - (new - old) * weight)
-                squares, products = (
-                    multiply_add(new - old, new - old, squares),
-                    multiply_add(new - old, total, products),
-                )
+                squares = multiply_add(new - old, new - old, squares)
+                products = multiply_add(new - old, total, products)
             self.squared_shifts[at] = sum_lanes(squares)
             self.totals[cluster, SCATTER] += weight * sum_lanes(squares) - 2 * sum_lanes(products)

@@ -57,10 +57,8 @@ class RoundRows(NamedTuple):
                         whole, packed = round_to_digits(steps, self.digits)
                         word = DIGITS + (column >> 2) * self.digits.itemsize
                         store(words, (row, word), packed, words.shape[1] - word)
-                        total, squares = (
-                            total + whole,
-                            multiply_add(cast(whole, squares), cast(whole, squares), squares),
-                        )
+                        total = total + whole
+                        squares = multiply_add(cast(whole, squares), cast(whole, squares), squares)
                         errors = multiply_add(steps - whole, steps - whole, errors)
                     square = sum_lanes(squares) * scale * scale
                     length = sqrt(np.float32(square))

@@ -52,10 +52,8 @@ def flat(typing_context: Any, matrix: Any) -> Any:
     flat_type = matrix.copy(ndim=1)
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        source, view = (
-            context.make_array(matrix)(context, builder, args[0]),
-            context.make_array(flat_type)(context, builder),
-        )
+        source = context.make_array(matrix)(context, builder, args[0])
+        view = context.make_array(flat_type)(context, builder)
         populate_array(view, source.data, [source.nitems], [source.itemsize], source.itemsize, None)
         return view._getvalue()
 
