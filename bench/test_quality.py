@@ -180,7 +180,7 @@ def test_choosing_k(run: Run, results: Results) -> None:
                 verdict(peer >= 10 * own),
             )
             rows.append([name, f"{ks[0]} to {ks[-1]}", criterion, true, *cells])
-    note = "The k chosen and the time, for `select_k` and for the same loop in scikit-learn. The goal is 10x."
+    note = 'The k chosen and the time, for `select_k` and the same loop in scikit-learn. "Met" is for speed alone: 10x.'
     header = ["Data", "ks", "Criterion", "True k", "Ours", "scikit-learn", "Ratio", "Met"]
     results.tables["quality"]["Choosing k"] = Table(note, header, rows)
 
