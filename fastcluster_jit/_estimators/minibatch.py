@@ -14,7 +14,7 @@ from .._fit.kmeans import vetted
 from .._fit.loop import Loop
 from .._fit.minibatch import Averages, Learner, MiniBatchSolver
 from .._fit.pass_samples import draw_sample
-from .._fit.seeding import draw_by_weight
+from .._fit.seeding import draw_evenly
 from .._models.centers import means, medians
 from .._sources.arrays import as_matrix, as_weights, common_dtype, weighted_sum
 from .._sources.options import (
@@ -203,8 +203,8 @@ class MiniBatchKMeans(CenterEstimator):
         counted, scale = self._points(X, weights, None)
         points = required(counted)
         init_size = max(init_size, 3 * n_clusters)
-        uniforms = (np.arange(init_size) + rng.random(init_size)) / init_size
-        first_rows = np.arange(len(X)) if len(X) <= init_size else points.source_rows(draw_by_weight(points, uniforms))
+        drawn = points.source_rows(draw_evenly(points, init_size, rng))
+        first_rows = np.arange(len(X)) if len(X) <= init_size else drawn
         first = self._first_averages(
             X[first_rows],
             weights if len(X) <= init_size else None,

@@ -106,6 +106,7 @@ def select_k(
     if not isinstance(ks, Iterable) or not (counts := sorted({as_count(k, "each of ks") for k in ks})):
         raise ValueError(f"ks must list at least one number of clusters, such as range(2, 11), not {ks!r}.")
     matrix = as_matrix(X)
+    entries: Iterator[tuple[int, _Entry]]
     if isinstance(estimator, GaussianMixture):
         criterion, sign = choose(criterion, "criterion", {"auto": "bic", "bic": "bic", "aic": "aic", "icl": "icl"}), 1
         names = (
@@ -120,7 +121,7 @@ def select_k(
     elif isinstance(estimator, KMeans) and covariance_types is None:
         known = {"auto": "calinski_harabasz", "calinski_harabasz": "calinski_harabasz", "silhouette": "silhouette"}
         criterion, sign = choose(criterion, "criterion", known), -1
-        entries = itertools.chain(_kmeans_entries(estimator, matrix, counts, criterion, sample_weight))
+        entries = _kmeans_entries(estimator, matrix, counts, criterion, sample_weight)
     else:
         raise ValueError(
             f"estimator must be a GaussianMixture, or a KMeans without covariance_types, not {estimator!r}."

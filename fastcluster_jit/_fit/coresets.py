@@ -34,10 +34,7 @@ def draw_coreset(
     Rough centres from a plain sample show which rows matter most: costly ones, and those of small
     clusters. Those are likelier to be drawn, and weigh less.
     """
-    n_plain = min(size, 16 * n_clusters)
-    plain = as_sample(
-        points, seeding.draw_by_weight(points, (np.arange(n_plain) + rng.random(n_plain)) / n_plain), None
-    )
+    plain = as_sample(points, seeding.draw_evenly(points, min(size, 16 * n_clusters), rng), None)
     layout = arrange(plain, norm, 1)
     rough = layout.points.gather(seeding.kmeans_plusplus(layout, min(n_clusters, 32), 1, rng))
     labels, costs, _ = nearest_by_tile(points, norm, rough, rooted=False)

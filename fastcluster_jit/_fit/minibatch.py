@@ -12,6 +12,7 @@ from .._models.sums import ClusterSums
 from .._sources.points import Points
 from .coresets import as_sample
 from .nearest import all_costs, nearest, runner_up
+from .seeding import draw_by_weight
 
 _SURPRISE = 2  # A batch whose rows cost this many times the usual may hold a cluster that has no centre.
 _STEPS_BETWEEN_CHECKS = 10
@@ -101,23 +102,15 @@ class MiniBatchSolver:
         self.converged = False
 
     def _batch(self) -> Points:
-        points, uniforms = self._points, self._learner.rng.random(self._batch_size)
-        ends = self._weight_ends
-        positions = (
-            ends[:-1].searchsorted(uniforms * ends[-1], "right")
-            if len(ends)
-            else (uniforms * points.size).astype(np.intp)
-        )
-        return as_sample(points, positions, None)
+        positions = draw_by_weight(self._points, self._learner.rng.random(self._batch_size), self._weight_ends)
+        return as_sample(self._points, positions, None)
 
     def step(self, last: bool) -> None:
         before, (self.state, cost) = self.state, self._learner.absorb(self.state, self._batch())
         rate = min(1, 2 * self._batch_size / (self._points.size + 1))
         self._smoothed = cost if self._smoothed == np.inf else self._smoothed + rate * (cost - self._smoothed)
-        self._least, self._n_idle = (
-            min(self._least, self._smoothed),
-            0 if self._smoothed < self._least else self._n_idle + 1,
-        )
+        self._n_idle = 0 if self._smoothed < self._least else self._n_idle + 1
+        self._least = min(self._least, self._smoothed)
         self.converged = self._patience is not None and self._n_idle >= self._patience
         if self._tol > 0:
             shifts = (np.abs(self.state.means - before.means) ** self._learner.norm.power).sum(axis=1)

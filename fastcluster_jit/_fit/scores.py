@@ -11,8 +11,9 @@ from .._models.gaussians import Gaussians
 from .._models.metrics import Metric
 from .._sources.arrays import weighted_sum
 from .._sources.points import SMALL, Points, ceil_div
+from .coresets import as_sample
 from .lloyd import Lloyd
-from .seeding import draw_by_weight
+from .seeding import draw_evenly
 from .silhouettes import silhouettes
 
 
@@ -33,10 +34,8 @@ def sampled_silhouette(
     """A scorer that judges every fit on the same rows, so that its time does not grow with their number."""
     size = max(4096, 64 * most_clusters)
     everything = points.size <= size and not len(points.weights)
-    positions = (
-        np.arange(points.size) if everything else draw_by_weight(points, (np.arange(size) + rng.random(size)) / size)
-    )
-    sample = Points(points.gather(positions), points.workers, unit=points.unit)
+    positions = np.arange(points.size) if everything else draw_evenly(points, size, rng)
+    sample = as_sample(points, positions, None)
 
     def score(lloyd: Lloyd) -> float:
         names, labels = np.unique(lloyd.labels[positions], return_inverse=True)

@@ -28,12 +28,20 @@ def default_trials(n_clusters: int) -> int:
     return 2 + round(math.log(n_clusters))
 
 
-def draw_by_weight(points: Points, uniforms: np.ndarray) -> np.ndarray:
-    """The position in whose share of the total weight each number from 0 to 1 falls."""
+def draw_by_weight(points: Points, uniforms: np.ndarray, ends: np.ndarray | None = None) -> np.ndarray:
+    """The position in whose share of the total weight each number from 0 to 1 falls.
+
+    A caller that draws many times passes `ends`, the running sum of the weights.
+    """
     if not len(points.weights):
         return (uniforms * points.size).astype(np.intp)
-    ends = np.cumsum(points.weights)
+    ends = np.cumsum(points.weights) if ends is None else ends
     return np.searchsorted(ends[:-1], uniforms * ends[-1], side="right")
+
+
+def draw_evenly(points: Points, count: int, rng: np.random.Generator) -> np.ndarray:
+    """A random position from each of `count` equal shares of the total weight."""
+    return draw_by_weight(points, (np.arange(count) + rng.random(count)) / count)
 
 
 class _CostKeeper:
@@ -85,7 +93,7 @@ def kmeans_plusplus(layout: Layout, n_clusters: int, n_trials: int, rng: np.rand
         kept, prepared = np.arange(len(pool)), np.full(1, -1)
         while len(kept) >= n_trials and len(chosen) < n_clusters:
             if kept[n_trials - 1] > prepared[-1]:
-                prepared = kept[: n_trials * min(len(kept) // n_trials, layout.rounds_at_once(n_trials)) + 3 & -4]
+                prepared = kept[: (n_trials * min(len(kept) // n_trials, layout.rounds_at_once(n_trials)) + 3) & -4]
                 candidates = layout.candidates(pool[prepared], keeper.costs.by_row)
             trials = prepared.searchsorted(kept[:n_trials])
             best = keeper.attempt(candidates, trials, adopt=False).sum(axis=0).argmax() if n_trials > 1 else 0

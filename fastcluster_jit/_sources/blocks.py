@@ -22,17 +22,16 @@ class Block(NamedTuple):
     weights: np.ndarray | None = None
 
 
+BlockTask = Callable[[Block, Workers], Result]
+Merge = Callable[[Result, Result], Result]
+
+
 class Blocks(ABC):
     column_names: list[str] | None = None  # A stream may know them only after a pass.
     has_weights = False
 
     @abstractmethod
-    def reduce(
-        self,
-        task: Callable[[Block, Workers], Result],
-        merge: Callable[[Result, Result], Result],
-        n_threads: int | None,
-    ) -> Result:
+    def reduce(self, task: BlockTask[Result], merge: Merge[Result], n_threads: int | None) -> Result:
         """Run `task` on every block, and merge the results in the order of the rows. Both may be pickled."""
 
     @abstractmethod

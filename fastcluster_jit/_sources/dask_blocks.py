@@ -11,7 +11,7 @@ import numpy as np
 
 from .._kernels.runtime.threads import Workers
 from .arrays import as_matrix, as_weights, names_of, require_matrix_shape
-from .blocks import Block, Blocks, Result, cut, import_extra
+from .blocks import Block, Blocks, BlockTask, Merge, Result, cut, import_extra
 
 _FAN_IN = 8
 
@@ -19,7 +19,7 @@ _FAN_IN = 8
 class _Steps:
     """A plain object, so that Dask does not search the parameters in it for collections."""
 
-    def __init__(self, task: Callable[[Block, Workers], Any], merge: Callable[[Any, Any], Any], n_threads: int) -> None:
+    def __init__(self, task: BlockTask[Any], merge: Merge[Any], n_threads: int) -> None:
         self._task, self._merge, self._n_threads = task, merge, n_threads
 
     def on_chunk(self, chunk: Any, first_row: int, weights: Any) -> Any:
@@ -70,12 +70,7 @@ class DaskBlocks(Blocks):
         blocks.has_weights = True
         return blocks
 
-    def reduce(
-        self,
-        task: Callable[[Block, Workers], Result],
-        merge: Callable[[Result, Result], Result],
-        n_threads: int | None,
-    ) -> Result:
+    def reduce(self, task: BlockTask[Result], merge: Merge[Result], n_threads: int | None) -> Result:
         steps, sizes = _Steps(task, merge, n_threads or 1), self._array.chunks[0]
         on_chunk, merged = (self._dask.delayed(step, pure=False) for step in (steps.on_chunk, steps.merged))
         parts = zip(self._chunks, np.cumsum((0, *sizes[:-1])).tolist(), self._weights, sizes, strict=True)

@@ -13,7 +13,7 @@ import numpy as np
 from .arrays import require_finite, require_matrix_shape
 from .blocks import rows_per_block
 from .streams import Stream
-from .tables import Columns, CsvOptions, CsvReader, Reader, read_parquet, select
+from .tables import Batches, Columns, CsvOptions, CsvReader, Reader, file_version, read_parquet, select
 
 _PARQUET, _CSV = (".parquet", ".pq"), (".csv", ".tsv", ".txt")
 
@@ -24,7 +24,7 @@ def _read_exactly(file: BinaryIO, out: np.ndarray) -> np.ndarray:
     return out
 
 
-def _read_npy(path: Path, columns: Columns) -> Iterator[tuple[list[str] | None, np.ndarray]]:
+def _read_npy(path: Path, columns: Columns) -> Batches:
     # Plain reads, because a memory map would count against memory limits, and crash if the file shrank.
     with path.open("rb", buffering=0) as file:
         headers = np.lib.format
@@ -65,11 +65,6 @@ def _find_files(path: str | os.PathLike[str]) -> list[Path]:
     return sorted(found)
 
 
-def _version(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
-
-
 class _FileStream(Stream):
     def __init__(self, paths: list[Path], columns: Columns, read_csv: Reader) -> None:
         self._paths, self._columns, self._read_csv = [path.absolute() for path in paths], columns, read_csv
@@ -85,7 +80,8 @@ class _FileStream(Stream):
         return _read_npy if suffix == ".npy" else self._read_csv if suffix in _CSV else read_parquet
 
     def _require_unchanged(self, path: Path) -> None:
-        if self._versions.setdefault(path, _version(path)) != _version(path):
+        version = file_version(path)
+        if self._versions.setdefault(path, version) != version:
             raise ValueError("the file changed between passes.")
 
     def _chunks(self) -> Iterator[np.ndarray]:

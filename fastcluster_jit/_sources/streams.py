@@ -13,7 +13,7 @@ import numpy as np
 
 from .._kernels.runtime.threads import Workers, default_thread_count
 from .arrays import as_matrix, as_weights, names_of
-from .blocks import Block, Blocks, Result, rows_per_block
+from .blocks import Block, Blocks, BlockTask, Merge, Result, rows_per_block
 
 _MOST_THREADS = 16  # One reader cannot feed more, and each holds a block.
 
@@ -78,12 +78,7 @@ class Stream(Blocks):
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def reduce(
-        self,
-        task: Callable[[Block, Workers], Result],
-        merge: Callable[[Result, Result], Result],
-        n_threads: int | None,
-    ) -> Result:
+    def reduce(self, task: BlockTask[Result], merge: Merge[Result], n_threads: int | None) -> Result:
         return functools.reduce(merge, self.results(lambda block: task(block, Workers(1)), n_threads))
 
     def map_rows(self, function: Callable[[Block], np.ndarray], n_threads: int | None) -> np.ndarray:

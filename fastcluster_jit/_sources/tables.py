@@ -137,6 +137,11 @@ def _parse_csv(path: Path, columns: Columns, options: CsvOptions) -> Batches:
         raise ValueError(f"{message}. Pass skip_rows if a title comes first, or else delimiter.") from None
 
 
+def file_version(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
 class CsvReader:
     """Parses each file once. Later passes read its numbers from a temporary file."""
 
@@ -145,8 +150,7 @@ class CsvReader:
         self._parsed: dict[tuple[Path, int, int], tuple[list[str] | None, str, int]] = {}
 
     def __call__(self, path: Path, columns: Columns) -> Batches:
-        status = path.stat()
-        key = path, status.st_size, status.st_mtime_ns
+        key = path, *file_version(path)
         if key in self._parsed:
             names, spool, n_columns = self._parsed[key]
             with open(spool, "rb") as spooled:
