@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BENCH_ARGS ?= --avx2 --publish
 
-.PHONY: demo test lint bench bench-quick clean
+.PHONY: demo test lint compat bench bench-quick clean
 
 # Each environment is built on first use, and again when pyproject.toml changes.
 .venv/.%: pyproject.toml
@@ -25,6 +25,9 @@ lint: .venv/.test
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+compat: .venv/.test
+	.venv/bin/python -m compat
 
 bench: .venv-bench/.bench
 	.venv-bench/bin/pytest bench $(BENCH_ARGS)

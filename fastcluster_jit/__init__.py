@@ -4,41 +4,40 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ._estimators.kmeans import KMeans, KMeansStep
-    from ._estimators.minibatch import MiniBatchKMeans
-    from ._estimators.mixture import GaussianMixture, MixtureStep
-    from ._estimators.selection import Selection, select_k
-    from ._functions import assign, guess_k, kmeans_plusplus, responsibilities, silhouette_samples, silhouette_score
-    from ._sources.files import scan
-    from ._sources.streams import Stream, from_chunks
-    from ._warmup import warmup
+    from ._estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
+    from ._estimators.bisecting import BisectingKMeans as BisectingKMeans
+    from ._estimators.gaussians import MixtureStep as MixtureStep
+    from ._estimators.kmeans import KMeans as KMeans
+    from ._estimators.kmeans import KMeansStep as KMeansStep
+    from ._estimators.kmeans import k_means as k_means
+    from ._estimators.loading import load as load
+    from ._estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
+    from ._estimators.mixture import GaussianMixture as GaussianMixture
+    from ._estimators.selection import Selection as Selection
+    from ._estimators.selection import select_k as select_k
+    from ._functions import assign as assign
+    from ._functions import guess_k as guess_k
+    from ._functions import kmeans_plusplus as kmeans_plusplus
+    from ._functions import responsibilities as responsibilities
+    from ._functions import silhouette_samples as silhouette_samples
+    from ._functions import silhouette_score as silhouette_score
+    from ._sources.files import scan as scan
+    from ._sources.streams import Stream as Stream
+    from ._sources.streams import from_chunks as from_chunks
+    from ._warmup import warmup as warmup
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "GaussianMixture",
-    "KMeans",
-    "KMeansStep",
-    "MiniBatchKMeans",
-    "MixtureStep",
-    "Selection",
-    "Stream",
-    "assign",
-    "from_chunks",
-    "guess_k",
-    "kmeans_plusplus",
-    "responsibilities",
-    "scan",
-    "select_k",
-    "silhouette_samples",
-    "silhouette_score",
-    "warmup",
-]
-
 # Numba and scikit-learn are slow to import, so each name is loaded when it is first used.
 _HOMES = {
-    "._estimators.kmeans": ("KMeans", "KMeansStep"),
-    "._estimators.mixture": ("GaussianMixture", "MixtureStep"),
+    "._estimators.bayesian": ("BayesianGaussianMixture",),
+    "._estimators.bisecting": ("BisectingKMeans",),
+    "._estimators.gaussians": ("MixtureStep",),
+    "._estimators.kmeans": ("KMeans", "KMeansStep", "k_means"),
+    "._estimators.loading": ("load",),
+    "._estimators.minibatch": ("MiniBatchKMeans",),
+    "._estimators.mixture": ("GaussianMixture",),
+    "._estimators.selection": ("Selection", "select_k"),
     "._functions": (
         "assign",
         "guess_k",
@@ -47,17 +46,16 @@ _HOMES = {
         "silhouette_samples",
         "silhouette_score",
     ),
-    "._estimators.selection": ("Selection", "select_k"),
-    "._estimators.minibatch": ("MiniBatchKMeans",),
     "._sources.files": ("scan",),
     "._sources.streams": ("Stream", "from_chunks"),
     "._warmup": ("warmup",),
 }
+__all__ = sorted(name for names in _HOMES.values() for name in names)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "reference":
-        return import_module(".reference", __name__)
+    if name in ("plot", "reference"):
+        return import_module(f".{name}", __name__)
     for module, names in _HOMES.items():
         if name in names:
             globals()[name] = getattr(import_module(module, __name__), name)

@@ -15,7 +15,7 @@ from ._models.gaussians import Gaussians, as_factors, as_mixing_weights
 from ._models.metrics import METRICS
 from ._sources.arrays import as_centers, as_labels, as_matrix, as_parameter, as_weights, common_dtype
 from ._sources.options import Seed, as_count, as_generator, as_workers, choose, require_memory
-from ._sources.points import Points
+from ._sources.sparse_points import as_points
 
 
 def assign(
@@ -25,7 +25,7 @@ def assign(
 
     Parameters
     ----------
-    X : array of shape (n_samples, n_features)
+    X : array or sparse matrix of shape (n_samples, n_features)
     centers : array of shape (n_clusters, n_features)
     metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
     n_threads : int or None, default=None
@@ -38,7 +38,7 @@ def assign(
         Euclidean distances (not squared), L1 distances, or one minus the cosine. They are float32
         if `X` and `centers` both are.
     """
-    matrix = as_matrix(X)
+    matrix = as_matrix(X, sparse=True)
     chosen = choose(metric, "metric", METRICS)
     return distances.assign(matrix, as_centers(centers, "centers", matrix), chosen, as_workers(n_threads))
 
@@ -49,6 +49,7 @@ def kmeans_plusplus(
     *,
     metric: str = "euclidean",
     sample_weight: ArrayLike | None = None,
+    x_squared_norms: ArrayLike | None = None,
     n_local_trials: int | None = None,
     random_state: Seed = None,
     n_threads: int | None = None,
@@ -60,10 +61,12 @@ def kmeans_plusplus(
 
     Parameters
     ----------
-    X : array of shape (n_samples, n_features)
+    X : array or sparse matrix of shape (n_samples, n_features)
     n_clusters : int
     metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
     sample_weight : array of shape (n_samples,), default=None
+    x_squared_norms : array of shape (n_samples,), default=None
+        Accepted as scikit-learn accepts it. Distances here do not use it.
     n_local_trials : int, default=None
         Candidates per round. None is ``2 + round(ln(n_clusters))``, and 1 is plain k-means++.
     random_state : int, Generator, RandomState or None, default=None
@@ -75,7 +78,12 @@ def kmeans_plusplus(
         ``X[indices]``, as float32 if `X` is and otherwise as float64.
     indices : array of shape (n_clusters,)
     """
-    matrix, n_clusters, rng = as_matrix(X), as_count(n_clusters, "n_clusters"), as_generator(random_state)
+    matrix, n_clusters, rng = as_matrix(X, sparse=True), as_count(n_clusters, "n_clusters"), as_generator(random_state)
+    if x_squared_norms is not None and np.shape(x_squared_norms)[:1] != (len(matrix),):
+        found = np.shape(x_squared_norms)
+        raise ValueError(
+            f"The length of x_squared_norms {found} should be equal to the length of n_samples {len(matrix)}."
+        )
     n_trials = (
         seeding.default_trials(n_clusters) if n_local_trials is None else as_count(n_local_trials, "n_local_trials")
     )
@@ -83,7 +91,7 @@ def kmeans_plusplus(
     weights, chosen = as_weights(sample_weight, len(matrix)), choose(metric, "metric", METRICS)
     layout = Problem(matrix, weights, chosen, n_clusters, as_workers(n_threads), keep_rows=True).layout
     indices = layout.points.source_rows(seeding.kmeans_plusplus(layout, n_clusters, n_trials, rng)).astype(np.intp)
-    return matrix[indices].astype(common_dtype(matrix), order="C"), indices
+    return as_points(matrix, layout.points.workers).gather(indices), indices
 
 
 def responsibilities(
@@ -138,15 +146,15 @@ def silhouette_samples(
 
     Parameters
     ----------
-    X : array of shape (n_samples, n_features)
+    X : array or sparse matrix of shape (n_samples, n_features)
     labels : array of shape (n_samples,)
         Numbers or text, with from 2 to ``n_samples - 1`` distinct values.
     metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
         Time grows with the square of the rows, except for "cosine", where it is linear.
     n_threads : int or None, default=None
     """
-    matrix, chosen = as_matrix(X), choose(metric, "metric", METRICS)
-    points = Points(matrix, as_workers(n_threads), unit=chosen.unit_rows)
+    matrix, chosen = as_matrix(X, sparse=True), choose(metric, "metric", METRICS)
+    points = as_points(matrix, as_workers(n_threads), unit=chosen.unit_rows)
     return silhouettes(points, chosen, as_labels(labels, len(matrix)))
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import copy
 import functools
+import os
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,24 +17,38 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._fit.loop import Loop, State
-from .._sources.arrays import as_matrix, as_weights, require_finite, weighted_sum
+from .._sources.arrays import as_matrix, as_parameter, as_weights, require_finite, weighted_sum
 from .._sources.blocks import Block, Blocks
-from .._sources.options import as_thread_count, require_enough_rows
+from .._sources.csr import Csr
+from .._sources.options import as_count, as_thread_count, as_verbosity, require_enough_rows
 from .._sources.passes import Passes, add, as_blocks
 from .._sources.streams import Stream
+from .progress import Progress, progress_of
 
 Data = ArrayLike | Stream  # Dask collections count as array-like.
+Shapes = dict[str, tuple[int, ...]]
 
 
 class Rows(NamedTuple):
-    X: np.ndarray
+    X: Any
     weights: Any
 
 
 def joined(earlier: Rows | None, batch: Rows) -> Rows:
     """A copy of the rows of both that have weight."""
-    X, weights = map(np.concatenate, zip(*filter(None, (earlier, batch)), strict=True))
+    parts, part_weights = zip(*filter(None, (earlier, batch)), strict=True)
+    X = Csr.stacked(parts) if any(isinstance(part, Csr) for part in parts) else np.concatenate(parts)
+    weights = np.concatenate(part_weights)
     return Rows(X, weights) if weights.all() else Rows(X[weights > 0], weights[weights > 0])
+
+
+def restored_rows(saved: Any, model: Estimator) -> Rows | None:
+    if saved is None:
+        return None
+    X = model._matrix(saved[0])
+    if X.shape[1] != model.n_features_in_:
+        raise ValueError(f"its pending rows have {X.shape[1]} columns, and not {model.n_features_in_}")
+    return Rows(X, as_weights(saved[1], len(X)))
 
 
 def _for_block(model: Estimator, method: str, block: Block) -> np.ndarray:
@@ -49,6 +65,9 @@ def _sum_for_block(function: Callable[[Block], np.ndarray], block: Block, worker
 
 class Estimator(BaseEstimator):
     n_threads: int | None
+    verbose: int
+    n_features_in_: int
+    _takes_sparse = False
 
     def _fit(self, X: Any, sample_weight: Any) -> None:
         raise NotImplementedError
@@ -62,10 +81,63 @@ class Estimator(BaseEstimator):
             self._require_same_names(stream)
             yield labels
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one `.npz` file, for `fcj.load`. If that fails, any old file stays whole."""
+        from . import archive
+
+        check_is_fitted(self)
+        if not type(self).__module__.startswith(__package__):
+            raise ValueError(f"{type(self).__name__} is a subclass, which load could not make again. Use pickle.")
+        attributes = {name: value for name, value in vars(self).items() if name.endswith("_") and name[0] != "_"}
+        self._check_shapes(attributes)
+        state = self._state() | {"output": getattr(self, "_sklearn_output_config", {}).get("transform")}
+        parts = {"parameters": self.get_params(deep=False), "attributes": attributes, "state": state}
+        archive.write(path, type(self).__name__, parts)
+
+    def _shapes(self, attributes: dict[str, Any]) -> Shapes:
+        """The shapes that the attributes which hold the model must have."""
+        raise NotImplementedError
+
+    def _state(self) -> dict[str, Any]:
+        """What else a saved model needs, under names that belong to the file format."""
+        return {}
+
+    def _restored_state(self, state: dict[str, Any], shapes: Shapes) -> dict[str, Any]:
+        """The private attributes that `_state` stands for, checked."""
+        return {}
+
+    def _check_shapes(self, attributes: dict[str, Any]) -> Shapes:
+        n_columns, shapes = as_count(attributes["n_features_in_"], "n_features_in_"), self._shapes(attributes)
+        for name, shape in shapes.items():
+            as_parameter(attributes[name], name, shape)
+        if len(attributes.get("feature_names_in_", range(n_columns))) != n_columns:
+            raise ValueError(f"feature_names_in_ must name {n_columns} columns")
+        return shapes
+
+    def _restore(self, attributes: dict[str, Any], state: dict[str, Any]) -> None:
+        if strangers := [name for name in attributes if name[0] == "_" or not name.endswith("_")]:
+            raise ValueError(f"{strangers[0]!r} is not a fitted attribute")
+        shapes = self._check_shapes(attributes)
+        self._set(attributes)
+        self._set(self._restored_state(state, shapes))
+        if state["output"] is not None:
+            self.set_output(transform=state["output"])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._takes_sparse
+        return tags
+
+    def _progress(self) -> AbstractContextManager[Progress]:
+        return progress_of(type(self).__name__, as_verbosity(self.verbose))
+
+    def _matrix(self, X: Any) -> Any:
+        return as_matrix(X, sparse=self._takes_sparse)
+
     def _columns(self, X: Any, matrix: np.ndarray) -> dict[str, Any]:
         """The fitted attributes that describe the input."""
         recorder = Estimator()
-        if not isinstance(X, np.ndarray):
+        if not isinstance(X, np.ndarray) and not isinstance(matrix, Csr):
             validate_data(recorder, X, skip_check_array=True)
         return {"feature_names_in_": None} | vars(recorder) | {"n_features_in_": matrix.shape[1]}
 
@@ -85,7 +157,7 @@ class Estimator(BaseEstimator):
     def _batch(self, X: Any, sample_weight: Any) -> tuple[Rows, dict[str, Any]]:
         """The rows of a call of `partial_fit`, and the attributes that describe them if they are the first."""
         first = not hasattr(self, "n_features_in_")
-        matrix = as_matrix(X) if first else self._matrix_like_fit(X)
+        matrix = self._matrix(X) if first else self._matrix_like_fit(X)
         require_finite(matrix, "X")
         weights = as_weights(1 if sample_weight is None else sample_weight, len(matrix))
         return Rows(matrix, weights), self._columns(X, matrix) if first else {}
@@ -99,9 +171,9 @@ class Estimator(BaseEstimator):
     def _matrix_like_fit(self, X: Any) -> np.ndarray:
         if not hasattr(self, "n_features_in_"):
             check_is_fitted(self)
-        matrix = as_matrix(X)
+        matrix = self._matrix(X)
         # scikit-learn's check takes longer than a small prediction, so skip it where it has nothing to say.
-        named = not isinstance(X, np.ndarray) or hasattr(self, "feature_names_in_")
+        named = not (isinstance(X, np.ndarray) or isinstance(matrix, Csr)) or hasattr(self, "feature_names_in_")
         if named or matrix.shape[1] != getattr(self, "n_features_in_", None):
             validate_data(self, X, reset=False, skip_check_array=True)
         return matrix
@@ -169,7 +241,7 @@ class IterativeEstimator(Estimator):
         if blocks is not None:
             loop, passes = self._pass_loop(blocks)
             return loop, self._pass_columns(blocks, passes)
-        matrix = as_matrix(X)
+        matrix = self._matrix(X)
         return self._loop(matrix, sample_weight), self._columns(X, matrix)
 
     def _publish(self, state: State[Any], columns: dict[str, Any]) -> None:
@@ -184,16 +256,19 @@ class IterativeEstimator(Estimator):
         self._publish(state, columns)
 
     def _fit(self, X: Any, sample_weight: Any) -> None:
-        loop, columns = self._prepare(X, sample_weight)
-        self._conclude(loop.finish(), columns)
+        with self._progress() as progress:
+            loop, columns = self._prepare(X, sample_weight)
+            best = progress.finish(loop)
+        self._conclude(best, columns)
 
     def _iterate(self, X: Any, sample_weight: Any) -> Iterator[Any]:
         loop, columns = self._prepare(X, sample_weight)
 
         def steps() -> Iterator[Any]:
-            for state in loop:
-                self._publish(state, columns)
-                yield self._step(state)
+            with self._progress() as progress:
+                for state in progress.follow(loop):
+                    self._publish(state, columns)
+                    yield self._step(state)
             self._conclude(loop.best, columns)
 
         return steps()

@@ -9,24 +9,63 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
 from .._fit import distances
+from .._fit.kmeans import Clustering
 from .._models.metrics import METRICS, Metric
-from .._sources.arrays import as_centers
-from .._sources.options import as_workers, choose
-from .base import Data, Estimator
+from .._sources.arrays import as_centers, as_parameter
+from .._sources.csr import Csr
+from .._sources.options import as_count, as_flag, as_workers, choose
+from .base import Data, Estimator, Shapes
+
+
+def as_start(centers: Any, name: str, n_clusters: int, n_columns: int) -> np.ndarray:
+    shape = np.shape(centers) if hasattr(centers, "shape") else ()
+    if len(shape) == 2 and shape != (n_clusters, n_columns):
+        count = f"clusters, {n_clusters}" if shape[0] != n_clusters else f"features of the data, {n_columns}"
+        raise ValueError(f"The shape of the initial centers {shape} from {name} does not match the number of {count}.")
+    return as_parameter(centers, name, (n_clusters, n_columns))
+
+
+def called_init(init: Any, matrix: Any, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    if isinstance(matrix, Csr):
+        rows = matrix.matrix
+    else:
+        rows = matrix.view()
+        rows.flags.writeable = False
+    chosen = init(rows, n_clusters, random_state=np.random.RandomState(rng.integers(2**32)))
+    return as_start(chosen, "the result of init", n_clusters, matrix.shape[1])
+
+
+def check_unused_options(estimator: Any) -> None:
+    as_flag(estimator.copy_x, "copy_x")
+    choose(estimator.algorithm, "algorithm", {"lloyd": None, "elkan": None})
+
+
+def too_few_distinct_rows(n_found: Any, n_clusters: int) -> str:
+    # Programs filter on the words that scikit-learn begins with.
+    return (
+        f"Number of distinct clusters ({n_found}) found smaller than n_clusters ({n_clusters}). Possibly due to "
+        f"duplicate points in X. It has only {n_found} distinct rows, so the other clusters are empty."
+    )
 
 
 class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
     metric: str
     cluster_centers_: np.ndarray
     labels_: np.ndarray
+    _takes_sparse = True
 
     def fit_predict(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> np.ndarray:
         """Fit, and return each row's label."""
         self._fit(X, sample_weight)
         return self.labels_ if hasattr(self, "labels_") else self.predict(X)
 
+    def fit_transform(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> np.ndarray:
+        """Fit, and return the distance from each row to each centre."""
+        self._fit(X, sample_weight)
+        return self._for_rows(X, "_distances")
+
     def predict(self, X: Data) -> np.ndarray:
-        """The index of each row's nearest centre. Ties go to the lowest."""
+        """Each row's cluster. Ties go to the lowest index."""
         return self._for_rows(X, "_labels")
 
     def transform(self, X: Data) -> np.ndarray:
@@ -39,6 +78,16 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
 
     def _metric(self) -> Metric:
         return choose(self.metric, "metric", METRICS)
+
+    def _described(self, clustering: Clustering) -> dict[str, Any]:
+        centers, labels, sizes, inertia = clustering
+        return {"cluster_centers_": centers, "labels_": labels, "cluster_sizes_": sizes, "inertia_": inertia}
+
+    def _shapes(self, attributes: dict[str, Any]) -> Shapes:
+        self._metric()
+        n_clusters = as_count(len(attributes["cluster_centers_"]), "the number of centres")
+        sizes = {"cluster_sizes_": (n_clusters,)} if "cluster_sizes_" in attributes else {}
+        return {"cluster_centers_": (n_clusters, attributes["n_features_in_"]), **sizes}
 
     def _comparison(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, Metric, Any]:
         centers = as_centers(self.cluster_centers_, "cluster_centers_", matrix)

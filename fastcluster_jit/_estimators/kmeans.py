@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
@@ -16,12 +17,12 @@ from .._fit.pass_lloyd import PassLloyd
 from .._fit.pass_samples import draw_sample
 from .._fit.refinement import REFINEMENTS, Recipe
 from .._models.centers import CenterRule, means
-from .._sources.arrays import as_parameter, as_weights
+from .._sources.arrays import as_weights
 from .._sources.blocks import Blocks
-from .._sources.options import Seed, as_count, as_generator, as_non_negative, as_verbosity, as_workers, choose
+from .._sources.options import Seed, as_count, as_generator, as_non_negative, as_workers, choose
 from .._sources.passes import Passes
 from .base import Data, IterativeEstimator
-from .centers import CenterEstimator
+from .centers import CenterEstimator, as_start, called_init, check_unused_options, too_few_distinct_rows
 
 _SEEDERS = {"k-means++": seeding.plusplus_rows, "random": seeding.random_rows}
 
@@ -64,7 +65,10 @@ class KMeans(CenterEstimator, IterativeEstimator):
     n_threads : int or None, default=None
         None uses the CPUs that the process may use. The result does not depend on it.
     verbose : int, default=0
-        Print the objective after each iteration.
+        Show a progress bar.
+    copy_x : bool, default=True
+    algorithm : {"lloyd", "elkan"}, default="lloyd"
+        These two have no effect. `X` is never changed, and pruning follows from its shape.
 
     Attributes
     ----------
@@ -104,6 +108,8 @@ class KMeans(CenterEstimator, IterativeEstimator):
         random_state: Seed = None,
         n_threads: int | None = None,
         verbose: int = 0,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
     ) -> None:
         self.n_clusters = n_clusters
         self.metric = metric
@@ -116,9 +122,11 @@ class KMeans(CenterEstimator, IterativeEstimator):
         self.random_state = random_state
         self.n_threads = n_threads
         self.verbose = verbose
+        self.copy_x = copy_x
+        self.algorithm = algorithm
 
     def fit(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Cluster the rows of `X`. `y` is ignored."""
+        """Cluster the rows of `X`, which may be sparse. `y` is ignored."""
         self._fit(X, sample_weight)
         return self
 
@@ -135,12 +143,22 @@ class KMeans(CenterEstimator, IterativeEstimator):
         )
 
     def _limits(self) -> tuple[float, int]:
+        check_unused_options(self)
         return as_non_negative(self.tol, "tol"), as_count(self.max_iter, "max_iter")
 
     def _given_start(self, n_columns: int) -> np.ndarray | None:
         if isinstance(self.init, str | None) or callable(self.init):
             return None
-        return as_parameter(self.init, "init", (as_count(self.n_clusters, "n_clusters"), n_columns))
+        return as_start(self.init, "init", as_count(self.n_clusters, "n_clusters"), n_columns)
+
+    def _n_starts(self, start: np.ndarray | None) -> int:
+        if isinstance(self.n_init, str) and self.n_init == "auto":
+            return 1 if start is not None or self.init == "k-means++" else 10
+        n_starts = as_count(self.n_init, "n_init")
+        if start is not None and n_starts > 1:
+            reason = f"Explicit initial center position passed: performing only one init, and not n_init={n_starts}."
+            warnings.warn(reason, RuntimeWarning, stacklevel=6)
+        return n_starts if start is None else 1
 
     def _recipe(
         self, matrix: np.ndarray, sample_weight: Any, start: np.ndarray | None = None
@@ -156,43 +174,36 @@ class KMeans(CenterEstimator, IterativeEstimator):
         seeder = choose(init, "init", _SEEDERS) if isinstance(init, str | None) else None
         begin = choose(self.refine, "refine", REFINEMENTS)
         begin = Recipe.plain if start is not None and begin is Recipe.automatic else begin
-        automatic = isinstance(self.n_init, str) and self.n_init == "auto"
-        n_starts = (1 if seeder is seeding.plusplus_rows else 10) if automatic else as_count(self.n_init, "n_init")
-        verbose = as_verbosity(self.verbose)
+        n_starts = self._n_starts(start)
         problem, recipe = self._recipe(matrix, sample_weight, start)
 
         def users_centers(layout: Any, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
             if start is not None:
                 return problem.from_user(start)
-            assert callable(init)
-            read_only = matrix.view()
-            read_only.flags.writeable = False
-            chosen = init(read_only, n_clusters, random_state=np.random.RandomState(rng.integers(2**32)))
-            return problem.from_user(as_parameter(chosen, "the result of init", (n_clusters, matrix.shape[1])))
+            return problem.from_user(called_init(init, matrix, n_clusters, rng))
 
         def solver() -> KMeansSolver:
             return KMeansSolver(problem, *begin(recipe, seeder or users_centers))
 
-        return Loop(solver, n_starts if start is None else 1, recipe.max_iter, int(verbose))
+        return Loop(solver, n_starts, recipe.max_iter)
 
     def _pass_loop(self, blocks: Blocks) -> tuple[Loop[Clustering], Passes]:
         """Starts and searches run on a sample of all the blocks. The best then converges on every row."""
         n_clusters, metric, rule = as_count(self.n_clusters, "n_clusters"), self._metric(), self._rule()
-        (tol, max_iter), verbose, rng = self._limits(), as_verbosity(self.verbose), as_generator(self.random_state)
+        (tol, max_iter), rng = self._limits(), as_generator(self.random_state)
         searches = choose(self.refine, "refine", REFINEMENTS) is Recipe.thorough
         given = self._passes(blocks, n_clusters, "n_clusters", metric.unit_rows)
         start = self._given_start(given.n_columns)
         passes, scale = given.in_range(start)
         if start is None or searches:
-            sampler = copy.copy(self).set_params(random_state=rng, verbose=0)
+            sampler = copy.copy(self).set_params(random_state=rng)
             start = sampler._loop(*draw_sample(passes, metric.norm, n_clusters, rng)).finish().solver.model().centers
         units = Units(metric, passes, scale, passes.source_dtype, blocks.has_weights, passes.zero_row_weight)
         lloyd = PassLloyd(passes, metric.norm, rule, units.from_user(start), tol, rule is metric.center_rule)
-        return Loop(lambda: KMeansSolver(units, lloyd), 1, max_iter, int(verbose)), passes
+        return Loop(lambda: KMeansSolver(units, lloyd), 1, max_iter), passes
 
     def _attributes(self, state: State[Clustering]) -> dict[str, Any]:
-        centers, labels, sizes, inertia = state.solver.model()
-        return {"cluster_centers_": centers, "labels_": labels, "cluster_sizes_": sizes, "inertia_": inertia}
+        return self._described(state.solver.model())
 
     def _step(self, state: State[Clustering]) -> KMeansStep:
         return KMeansStep(
@@ -208,7 +219,13 @@ class KMeans(CenterEstimator, IterativeEstimator):
         yield from super()._concerns(state)
         n_found = np.count_nonzero(state.solver.lloyd.sums.counts)  # type: ignore[attr-defined]
         if n_found < self.n_clusters and state.solver.converged:
-            yield (
-                f"Number of distinct clusters ({n_found}) found smaller than n_clusters ({self.n_clusters}), because "
-                f"X has only {n_found} distinct rows and the rest are duplicate points. The other clusters are empty."
-            )
+            yield too_few_distinct_rows(n_found, self.n_clusters)
+
+
+def k_means(
+    X: Data, n_clusters: int, *, sample_weight: ArrayLike | None = None, return_n_iter: bool = False, **parameters: Any
+) -> tuple[Any, ...]:
+    """Fit `KMeans(n_clusters, **parameters)`. Returns the centres, the labels, the inertia and perhaps `n_iter_`."""
+    model = KMeans(n_clusters, **parameters)
+    labels = model.fit_predict(X, sample_weight=sample_weight)
+    return (model.cluster_centers_, labels, model.inertia_, model.n_iter_)[: 4 if return_n_iter else 3]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -16,23 +17,23 @@ from .._fit.minibatch import Averages, Learner, MiniBatchSolver
 from .._fit.pass_samples import draw_sample
 from .._fit.seeding import draw_evenly
 from .._models.centers import means, medians
-from .._sources.arrays import as_matrix, as_weights, common_dtype, weighted_sum
+from .._sources.arrays import as_parameter, as_weights, common_dtype, weighted_sum
 from .._sources.options import (
     Seed,
     as_count,
     as_flag,
     as_generator,
     as_non_negative,
-    as_verbosity,
     as_workers,
     count_weighted,
     require_enough_rows,
 )
 from .._sources.points import Points
 from .._sources.vetting import required
-from .base import Data, Rows, joined
+from .base import Data, Rows, Shapes, joined, restored_rows
 from .centers import CenterEstimator
 from .kmeans import KMeans
+from .progress import Progress
 
 # With fewer rows than this many first samples, refining that sample would be most of the fit.
 _SEARCH_FROM_SAMPLES = 64
@@ -53,6 +54,7 @@ class MiniBatchKMeans(CenterEstimator):
         The most rows to draw, in multiples of their number.
     batch_size : int, default=1024
     verbose : int, default=0
+        Show a progress bar.
     compute_labels : bool, default=True
         Whether to end with a pass that sets `labels_` and an exact `inertia_`.
     random_state : int, Generator, RandomState or None, default=None
@@ -163,7 +165,7 @@ class MiniBatchKMeans(CenterEstimator):
     ) -> Averages:
         """The given centres, or those of a k-means fit. With fewer rows than clusters, some repeat."""
         n_clusters, n_rows = self.n_clusters, count_weighted(X, weights)
-        usual_starts = 1 if isinstance(self.init, str) and self.init == "k-means++" else 3
+        usual_starts = 3 if callable(self.init) or (isinstance(self.init, str) and self.init == "random") else 1
         helper = KMeans(
             n_clusters,
             metric=self.metric,
@@ -176,6 +178,7 @@ class MiniBatchKMeans(CenterEstimator):
         )
         start = helper._given_start(X.shape[1])
         if start is not None:
+            helper._n_starts(start)
             if self._metric().unit_rows:
                 start = distances.unit_centers(start, start.dtype, as_workers(1))
             return Averages(start.copy(), np.zeros(n_clusters), math.inf, 0)
@@ -186,7 +189,7 @@ class MiniBatchKMeans(CenterEstimator):
         return Averages(np.resize(centers, (n_clusters, X.shape[1])).astype(np.float64), every_size, usual_cost, 0)
 
     def _fit_rows(
-        self, X: np.ndarray, weights: np.ndarray | None, rng: np.random.Generator, search: bool
+        self, X: np.ndarray, weights: np.ndarray | None, rng: np.random.Generator, search: bool, progress: Progress
     ) -> tuple[Averages, int]:
         """The result of a whole fit, and its number of passes."""
         n_clusters, batch_size = as_count(self.n_clusters, "n_clusters"), as_count(self.batch_size, "batch_size")
@@ -197,8 +200,12 @@ class MiniBatchKMeans(CenterEstimator):
             max(3 * batch_size, 32 * n_clusters) if self.init_size is None else as_count(self.init_size, "init_size")
         )
         tol, learner = as_non_negative(self.tol, "tol"), self._learner(rng)
-        steps_per_pass = max(1, len(X) // batch_size)
-        most_steps, report_every = as_count(self.max_iter, "max_iter") * steps_per_pass, int(as_verbosity(self.verbose))
+        max_iter = as_count(self.max_iter, "max_iter")
+        if init_size < n_clusters:
+            reason = (
+                f"init_size={init_size} should be larger than n_clusters={n_clusters}, so {3 * n_clusters} is used."
+            )
+            warnings.warn(reason, RuntimeWarning, stacklevel=5)
         require_enough_rows(len(X), count_weighted(X, weights), n_clusters, "n_clusters")
         counted, scale = self._points(X, weights, None)
         points = required(counted)
@@ -214,9 +221,10 @@ class MiniBatchKMeans(CenterEstimator):
         # Batches are drawn by weight and then count each row once, so the first centres must count likewise.
         first = first._replace(weights=first.weights * (min(init_size, len(X)) / (first.weights.sum() or 1)))
         batch_size = max(batch_size, _ROWS_PER_MEDIAN * n_clusters) if learner.rule is medians else batch_size
+        batch_size = min(batch_size, len(X))
         solver = MiniBatchSolver(learner, first.scaled(scale, learner.norm), points, batch_size, tol, patience)
-        Loop(lambda: solver, 1, most_steps, report_every).finish()
-        return solver.state.scaled(1 / scale, learner.norm), math.ceil(solver.state.n_steps / steps_per_pass)
+        progress.finish(Loop(lambda: solver, 1, max_iter * len(X) // batch_size))
+        return solver.state.scaled(1 / scale, learner.norm), math.ceil(solver.state.n_steps * batch_size / len(X))
 
     def _outcome(self, averages: Averages, dtype: np.dtype, rows: Rows | None, total_weight: float) -> dict[str, Any]:
         metric = self._metric()
@@ -228,10 +236,14 @@ class MiniBatchKMeans(CenterEstimator):
         return attributes | {"labels_": labels, "inertia_": weighted_sum(metric.costs(found), rows.weights)[0]}
 
     def _fit(self, X: Any, sample_weight: Any) -> None:
+        with self._progress() as progress:
+            self._set(self._fitted(X, sample_weight, progress))
+
+    def _fitted(self, X: Any, sample_weight: Any, progress: Progress) -> dict[str, Any]:
         blocks = self._blocks(X, sample_weight)
         rng, n_clusters = as_generator(self.random_state), as_count(self.n_clusters, "n_clusters")
         if blocks is None:
-            matrix = as_matrix(X)
+            matrix = self._matrix(X)
             rows = Rows(matrix, as_weights(sample_weight, len(matrix)))
             columns = self._columns(X, matrix)
             total_weight = len(matrix) if rows.weights is None else rows.weights.sum()
@@ -239,11 +251,26 @@ class MiniBatchKMeans(CenterEstimator):
             passes = self._passes(blocks, n_clusters, "n_clusters", self._metric().unit_rows)
             rows = Rows(*draw_sample(passes.in_range()[0], self._metric().norm, n_clusters, rng))
             columns, total_weight = self._pass_columns(blocks, passes), passes.total_weight
-        averages, n_iter = self._fit_rows(*rows, rng, search=blocks is not None)
+        averages, n_iter = self._fit_rows(*rows, rng, blocks is not None, progress)
         attributes = self._outcome(averages, common_dtype(rows.X), rows if blocks is None else None, total_weight)
         if blocks is not None and self.compute_labels:
             scorer = KMeans(metric=self.metric, n_threads=self.n_threads)
             scorer.cluster_centers_ = attributes["cluster_centers_"]
             attributes["inertia_"] = -scorer.score(X, sample_weight=sample_weight)
         state = {"_averages": averages, "_pending": None, "_rng": np.random.default_rng(rng.integers(2**62))}
-        self._set(attributes | columns | state | {"n_iter_": n_iter, "n_steps_": averages.n_steps})
+        return attributes | columns | state | {"n_iter_": n_iter, "n_steps_": averages.n_steps}
+
+    def _state(self) -> dict[str, Any]:
+        averages, pending, rng = (getattr(self, name, None) for name in ("_averages", "_pending", "_rng"))
+        return {"averages": averages and averages._asdict(), "pending": pending, "rng": rng}
+
+    def _restored_state(self, state: dict[str, Any], shapes: Shapes) -> dict[str, Any]:
+        saved, shape = state["averages"], shapes["cluster_centers_"]
+        averages = saved and Averages(
+            as_parameter(saved["means"], "means", shape),
+            as_parameter(saved["weights"], "weights", shape[:1]),
+            float(saved["usual_cost"]),
+            as_count(saved["n_steps"], "n_steps", 0),
+        )
+        rng = state["rng"] and as_generator(state["rng"])
+        return {"_averages": averages, "_pending": restored_rows(state["pending"], self), "_rng": rng}

@@ -55,7 +55,7 @@ def _kmeans_entries(
 def _mixture_entries(
     estimator: GaussianMixture, X: np.ndarray, ks: list[int], criterion: str, sample_weight: Any
 ) -> Iterator[tuple[int, _Entry]]:
-    settings = clone(estimator).set_params(n_components=ks[-1])._settings()
+    settings = clone(estimator).set_params(n_components=ks[-1])._settings(X.shape[1])
     weights = as_weights(sample_weight, len(X))
     problem = settings.problem(X, weights)
     natural = NaturalScales(problem)
@@ -105,7 +105,7 @@ def select_k(
     """
     if not isinstance(ks, Iterable) or not (counts := sorted({as_count(k, "each of ks") for k in ks})):
         raise ValueError(f"ks must list at least one number of clusters, such as range(2, 11), not {ks!r}.")
-    matrix = as_matrix(X)
+    matrix = as_matrix(X, sparse=isinstance(estimator, KMeans))
     entries: Iterator[tuple[int, _Entry]]
     if isinstance(estimator, GaussianMixture):
         criterion, sign = choose(criterion, "criterion", {"auto": "bic", "bic": "bic", "aic": "aic", "icl": "icl"}), 1

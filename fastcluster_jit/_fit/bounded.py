@@ -11,7 +11,7 @@ from .._kernels.rows import TILE
 from .._kernels.seeding import FillTable, TabledCandidates
 from .._sources.buffers import aligned_empty
 from .._sources.points import SMALL, Points, ceil_div
-from .groups import CenterGroups
+from .groups import CenterGroups, drift_bounds
 from .screening import Rounder
 
 _MOST_GROUPS = 256
@@ -76,21 +76,12 @@ class BoundedLayout:
 
 class BoundedAssigner:
     def __init__(self, points: Points, groups: CenterGroups, rounded: tuple[Rounder, np.ndarray] | None) -> None:
-        self.points, self._groups, self._power = points, groups, groups.groups.norm.power
+        self.points, self._groups = points, groups
         self._bounds = groups.new_bounds(points)
         self.labels = self._bounds.labels.reshape(-1)
         self._centers: np.ndarray | None = None
         self._rounded = rounded
         self._screen: Screen | NoScreen = NoScreen()
-
-    def _drift(self, centers: np.ndarray) -> np.ndarray | None:
-        """An upper bound on how far each centre has moved, which allows for rounding and underflow."""
-        if self._centers is None:
-            return None
-        shifts = centers - self._centers
-        costs = np.einsum("ij,ij->i", shifts, shifts if self._power == 2 else np.sign(shifts))
-        costs += np.finfo(centers.dtype).tiny * centers.shape[1]
-        return costs ** (1 / self._power) * (1 + self._groups.groups.margin)
 
     def _update_screen(self, centers: np.ndarray) -> None:
         if self._rounded is not None:
@@ -105,7 +96,8 @@ class BoundedAssigner:
     def assign(self, centers: np.ndarray) -> np.ndarray:
         points, groups = self.points, self._groups
         self._update_screen(centers)
-        task = groups.search(points, groups.exact(points, centers), self._screen, self._bounds, self._drift(centers))
+        drift = None if self._centers is None else drift_bounds(self._centers, centers, groups.groups.norm)
+        task = groups.search(points, groups.exact(points, centers), self._screen, self._bounds, drift)
         self._centers = centers
         screened, computed = task.pairs.sum(axis=0)
         if computed > 0.5 * screened > 0:

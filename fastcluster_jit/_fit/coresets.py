@@ -6,6 +6,7 @@ import numpy as np
 
 from .._kernels.norms import Norm
 from .._sources.points import Points
+from .._sources.sparse_points import as_points
 from . import seeding
 from .layouts import arrange
 from .nearest import nearest_by_tile
@@ -23,7 +24,7 @@ def sample_size(points: Points, n_clusters: int) -> int | None:
 
 
 def as_sample(points: Points, positions: np.ndarray, weights: np.ndarray | None) -> Points:
-    return Points(points.gather(positions), points.workers, unit=points.unit, source_weights=weights)
+    return as_points(points.copy_of(positions), points.workers, unit=points.unit, source_weights=weights)
 
 
 def draw_coreset(

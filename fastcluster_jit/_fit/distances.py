@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._kernels.norms import Squared
 from .._kernels.runtime.threads import Workers
 from .._models.metrics import Metric
 from .._sources.arrays import FLOAT64, common_dtype
 from .._sources.options import require_memory
 from .._sources.points import Points
+from .._sources.sparse_points import as_points
 from .._sources.vetting import vet
+from .bisecting import Tree
 from .nearest import all_costs, nearest
+from .sparse import sizes
 
 
 def _meet(X: np.ndarray, centers: np.ndarray, metric: Metric, workers: Workers) -> tuple[Points, np.ndarray]:
     """Rows and centres in the wider of their dtypes."""
     dtype = common_dtype(X, centers)
-    points = Points(X, workers, dtype, metric.unit_rows)
+    points = as_points(X, workers, dtype, metric.unit_rows)
     if metric.unit_rows:
         return points, unit_centers(centers, dtype, workers)
     usable = centers.dtype == dtype and centers.flags.c_contiguous and centers.flags.aligned
@@ -25,14 +29,19 @@ def _meet(X: np.ndarray, centers: np.ndarray, metric: Metric, workers: Workers) 
 
 def unit_centers(centers: np.ndarray, dtype: np.dtype, workers: Workers) -> np.ndarray:
     """Centres of length 1. Those that are so to rounding keep their bits, so that `predict` repeats a fit."""
-    unit = Points(centers, workers, FLOAT64, unit=True).gather_all()
-    already = np.abs(unit - centers).max(axis=1) <= 2 * np.finfo(dtype).eps
-    return np.where(already[:, None], centers, unit).astype(dtype, order="C")
+    with np.errstate(over="ignore"):
+        unit = centers.astype(dtype, order="C")
+    squares = sizes(unit, Squared(), workers)[:, 0]
+    others = np.flatnonzero(~(np.abs(squares - 1) <= 4 * np.finfo(dtype).eps + 4e-15))
+    if len(others):
+        unit[others] = Points(centers, workers, FLOAT64, unit=True).gather(others)
+    return unit
 
 
 def _in_range(points: Points, centers: np.ndarray) -> tuple[Points, np.ndarray, float, np.ndarray]:
     points, scale, zero_rows = vet(points, centers)
-    return points, centers.astype(points.dtype) * scale, scale, zero_rows
+    centers = centers.astype(points.dtype, copy=False)
+    return points, centers if scale == 1 else centers * scale, scale, zero_rows
 
 
 def _to_metric(values: np.ndarray, metric: Metric, scale: float, dtype: np.dtype) -> np.ndarray:
@@ -48,7 +57,9 @@ def assign(
     if metric.unit_rows and not centers.any(axis=1).all():
         table = transform(X, centers, metric, workers)
         return table.argmin(axis=1).astype(np.int32), table.min(axis=1)
-    dtype, scale = points.dtype, 1.0
+    dtype, scale, zero_rows = points.dtype, 1.0, None
+    if points.sparse:
+        points, centers, scale, zero_rows = _in_range(points, centers)
     labels, distances, doubtful = nearest(
         points, metric.norm, centers, metric.rooted, with_distances or metric.unit_rows
     )
@@ -56,11 +67,19 @@ def assign(
         points, centers, scale, _ = _in_range(points.but(dtype=FLOAT64), centers)
         labels, distances, _ = nearest(points, metric.norm, centers, metric.rooted)
     if metric.unit_rows:
-        # A zero row's cost is the squared length of a centre.
-        suspects = np.flatnonzero(np.abs(distances - 1) < 1e-3)
-        zero_rows = suspects[~X[suspects].any(axis=1)]
+        if zero_rows is None:
+            # A zero row's cost is the squared length of a centre.
+            suspects = np.flatnonzero(np.abs(distances - 1) < 1e-3)
+            zero_rows = suspects[~X[suspects].any(axis=1)]
         labels[zero_rows], distances[zero_rows] = 0, 1 / metric.cost_factor
     return labels, _to_metric(distances, metric, scale, dtype)
+
+
+def descend(X: np.ndarray, tree: Tree, metric: Metric, workers: Workers) -> np.ndarray:
+    points, centers, _, zero_rows = _in_range(*_meet(X, tree.centers, metric, workers))
+    labels = tree._replace(centers=centers).descend(points, metric.norm)
+    labels[zero_rows] = 0
+    return labels
 
 
 def transform(X: np.ndarray, centers: np.ndarray, metric: Metric, workers: Workers) -> np.ndarray:

@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._models.gaussians import Gaussians
+from .._models.priors import Prior
 from . import loop
 from .acceleration import Accelerator
 from .mixture_problem import MixtureSteps
 from .scales import Scales
+from .variational import VariationalSteps
 
 _SLOW = 0.3  # EM is worth accelerating while each gain is at least this share of the one before.
 
@@ -29,10 +31,11 @@ class Fitted(NamedTuple):
     lower_bounds: list[float]
     dtype: np.dtype  # float32 if the rows are, and if it can hold the model.
     history: History
+    prior: Prior | None = None
 
 
 class EM:
-    """A step is one pass. Its objective is the mean log-likelihood of the model that it began with.
+    """A step is one pass. Its objective is the one that the update gives.
 
     With `accelerate`, a step may begin with a leap ahead of the last model. If that turns out less
     likely, the step changes nothing. Only a plain step can end the fit.
@@ -41,7 +44,12 @@ class EM:
     cycling = False
 
     def __init__(
-        self, problem: MixtureSteps, model: Gaussians, tol: float, accelerate: bool, bound: float = -math.inf
+        self,
+        problem: MixtureSteps | VariationalSteps,
+        model: Gaussians,
+        tol: float,
+        accelerate: bool,
+        bound: float = -math.inf,
     ) -> None:
         self._problem, self.gaussians, self.tol = problem, model, tol
         self._accelerator = Accelerator(problem.points.workers) if accelerate and tol > 0 else None
@@ -82,4 +90,4 @@ class EM:
     def model(self) -> Fitted:
         problem = self._problem
         history = History(problem.total_weight, 1, vars(problem).get("scales"))
-        return Fitted(self.gaussians, list(self._bounds), problem.points.dtype, history)
+        return Fitted(self.gaussians, list(self._bounds), problem.points.dtype, history, vars(problem).get("prior"))

@@ -35,9 +35,22 @@ def _order_nearby(centers: np.ndarray, group_size: int) -> np.ndarray:
     return order
 
 
+def rounding_margin(centers: np.ndarray) -> float:
+    """The relative rounding error of a distance."""
+    return (centers.shape[1] + 8) * float(np.finfo(centers.dtype).eps)
+
+
+def drift_bounds(before: np.ndarray, after: np.ndarray, norm: Norm) -> np.ndarray:
+    """An upper bound on how far each centre has moved, which allows for rounding and underflow."""
+    shifts = after - before
+    costs = np.einsum("ij,ij->i", shifts, shifts) if norm.power == 2 else (np.abs(shifts) ** norm.power).sum(axis=1)
+    costs += np.finfo(after.dtype).tiny * after.shape[1]
+    return costs ** (1 / norm.power) * (1 + rounding_margin(after))
+
+
 class CenterGroups:
     def __init__(self, norm: Norm, centers: np.ndarray, most_groups: int, nearby: bool) -> None:
-        n_clusters, n_columns = centers.shape
+        n_clusters = len(centers)
         group_size = _GROUP * ceil_div(n_clusters, _GROUP * most_groups)
         self._order = _order_nearby(centers, group_size) if nearby else np.arange(n_clusters)
         self._starts = np.arange(0, n_clusters, group_size)
@@ -45,8 +58,7 @@ class CenterGroups:
         names[:n_clusters] = self._order
         group_of = np.empty(n_clusters, np.int32)
         group_of[self._order] = np.arange(n_clusters) // group_size
-        margin = (n_columns + 8) * float(np.finfo(centers.dtype).eps)
-        self.groups = Groups(norm, names, group_of, group_size // PANEL, margin)
+        self.groups = Groups(norm, names, group_of, group_size // PANEL, rounding_margin(centers))
 
     def _maxima(self, values: np.ndarray) -> np.ndarray:
         return np.maximum.reduceat(values[self._order], self._starts)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,13 +12,15 @@ import numpy as np
 from .._kernels.runtime.threads import Workers
 from .._models.metrics import Metric
 from .._sources.arrays import common_dtype
+from .._sources.csr import Csr
 from .._sources.options import count_weighted, require_enough_rows, require_memory
 from .._sources.passes import Passes
 from .._sources.points import Points, ceil_div
 from .._sources.repeats import collapse
+from .._sources.sparse_points import as_points
 from .._sources.vetting import required, rows_that_count, vet
 from . import distances
-from .layouts import arrange
+from .layouts import Layout, arrange
 from .lloyd import Lloyd, LloydSteps, to_source_order
 
 
@@ -32,7 +35,7 @@ def vetted(
     X: np.ndarray, weights: np.ndarray | None, metric: Metric, workers: Workers, centers: np.ndarray | None
 ) -> tuple[Points | None, float, np.ndarray]:
     """The rows that count, the power of two that they were multiplied by, and the rows that were left out."""
-    points, scale, zero_rows = vet(Points(X, workers, unit=metric.unit_rows, source_weights=weights), centers)
+    points, scale, zero_rows = vet(as_points(X, workers, unit=metric.unit_rows, source_weights=weights), centers)
     counted, left_out = rows_that_count(points, zero_rows)
     return counted, scale, left_out
 
@@ -58,18 +61,25 @@ class Units:
         stand_ins = np.maximum.accumulate(np.where(directed, np.arange(len(centers)), directed.argmax()))
         return distances.unit_centers(centers[stand_ins], self.rows.dtype, self.rows.workers)
 
-    def inertia(self, lloyd: LloydSteps) -> float:
-        cost = lloyd.loss() * self.metric.cost_factor
+    def inertia(self, loss: float) -> float:
+        cost = loss * self.metric.cost_factor
         for _ in range(self.metric.norm.power):
             cost /= self.scale
         return cost + self.zero_row_weight
 
-    def clustering(self, lloyd: Any) -> Clustering:
+    def to_user(self, centers: np.ndarray) -> np.ndarray:
+        return (centers / self.scale).astype(self.user_dtype, copy=False)
+
+    def summary(self, centers: np.ndarray, weights: np.ndarray, loss: float) -> Clustering:
         """Without labels."""
-        sizes = lloyd.sums.weights.copy()
+        sizes = weights.copy()
         sizes[0] += self.zero_row_weight
-        centers = (lloyd.centers / self.scale).astype(self.user_dtype, copy=False)
-        return Clustering(centers, None, sizes if self.weighted else sizes.astype(np.int64), self.inertia(lloyd))
+        return Clustering(
+            self.to_user(centers), None, sizes if self.weighted else sizes.astype(np.int64), self.inertia(loss)
+        )
+
+    def clustering(self, lloyd: Any) -> Clustering:
+        return self.summary(lloyd.centers, lloyd.sums.weights, lloyd.loss())
 
 
 class Problem(Units):
@@ -86,22 +96,36 @@ class Problem(Units):
         keep_rows: bool = False,
     ) -> None:
         require_enough_rows(len(X), count_weighted(X, weights), n_clusters, "n_clusters")
-        require_memory(64.0 * n_clusters * X.shape[1] + 24.0 * len(X), f"{n_clusters:,} clusters of {X.shape} data")
+        center_bytes = 5.0 * common_dtype(X).itemsize if isinstance(X, Csr) else 64.0
+        require_memory(
+            center_bytes * n_clusters * X.shape[1] + 24.0 * len(X), f"{n_clusters:,} clusters of {X.shape} data"
+        )
         points, scale, self._left_out = vetted(X, weights, metric, workers, start)
         self._X, self._counted = X, required(points)
         zero_row_weight = len(self._left_out) if weights is None else float(weights[self._left_out].sum())
         super().__init__(metric, self._counted, scale, common_dtype(X), weights is not None, zero_row_weight)
         self._collapsed = None if keep_rows else collapse(self._counted)
-        self.layout = arrange(self._collapsed.points if self._collapsed else self._counted, metric.norm, n_clusters)
+        self.points, self._n_clusters = self._collapsed.points if self._collapsed else self._counted, n_clusters
 
-    def clustering(self, lloyd: Lloyd) -> Clustering:
-        clustering, labels = super().clustering(lloyd), lloyd.source_labels()
+    @functools.cached_property
+    def layout(self) -> Layout:
+        return arrange(self.points, self.metric.norm, self._n_clusters)
+
+    def every_label(self, labels: np.ndarray, predict: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """From labels by source row of `points`, those of the user's rows. `predict` labels those left out."""
         if self._collapsed is not None:
             labels = to_source_order(self._counted, self._collapsed.expand(labels))
-        step = ceil_div(2**20, self._X.shape[1])
+        step = len(self._X) if self.points.sparse else ceil_div(2**20, self._X.shape[1])
         for start in range(0, len(self._left_out), step):
             rows = self._left_out[start : start + step]
-            labels[rows] = distances.assign(self._X[rows], clustering.centers, self.metric, self.rows.workers, False)[0]
+            labels[rows] = predict(self._X[rows])
+        return labels
+
+    def clustering(self, lloyd: Lloyd) -> Clustering:
+        clustering, workers = super().clustering(lloyd), self.points.workers
+        labels = self.every_label(
+            lloyd.source_labels(), lambda X: distances.assign(X, clustering.centers, self.metric, workers, False)[0]
+        )
         return clustering._replace(labels=labels)
 
 
@@ -124,7 +148,7 @@ class KMeansSolver:
         return self.lloyd.loss()
 
     def objective(self) -> float:
-        return self._units.inertia(self.lloyd)
+        return self._units.inertia(self.lloyd.loss())
 
     def model(self) -> Clustering:
         return self._units.clustering(self.lloyd)

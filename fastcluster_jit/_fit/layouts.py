@@ -11,11 +11,12 @@ from .._kernels.sorting import MOST_COLUMNS
 from .._sources.points import Points
 from .bounded import BoundedLayout
 from .boxed import BoxedLayout
+from .sparse import SparseLayout
 
 
 class Assigner(Protocol):
     points: Points  # The layout's, perhaps read from a working copy.
-    labels: np.ndarray  # By position, and padded to whole tiles.
+    labels: np.ndarray  # By position, and perhaps padded to whole tiles.
 
     def assign(self, centers: np.ndarray) -> np.ndarray:
         """Update `labels` in place. Returns a bit for each row whose label changed."""
@@ -42,4 +43,6 @@ class Layout(AssignerSource, Protocol):
 
 
 def arrange(points: Points, norm: Norm, n_clusters: int, screen: bool = True) -> Layout:
+    if points.sparse:
+        return SparseLayout(points, norm)
     return (BoxedLayout if points.n_columns <= MOST_COLUMNS else BoundedLayout)(points, norm, n_clusters, screen)

@@ -13,6 +13,7 @@ import numpy as np
 from .._kernels.norms import Squared
 from .._kernels.sorting import SEGMENT, Unsort
 from .._models.centers import CenterRule
+from .._models.sparse_sums import SparseSums, sums_of
 from .._models.sums import ClusterSums, Sums
 from .._sources.points import Points
 from . import loop
@@ -78,7 +79,7 @@ class LloydSteps(ABC):
         movement = self.rule(sums, centers, clusters).sum() if len(clusters) else 0.0
         has_empty = np.count_nonzero(occupied) < len(occupied)
         reseeded = self.reseeds and has_empty and self._reseed(centers, np.flatnonzero(~occupied))
-        if not np.count_nonzero(centers != self.centers):
+        if not (movement > 0 or np.count_nonzero(centers != self.centers)):
             self.converged = True
             return
         # Clusters of identical rows, such as lone outliers, never move and would thin out the mean.
@@ -119,7 +120,7 @@ class LloydSteps(ABC):
 class Lloyd(LloydSteps):
     """Lloyd's algorithm on rows in memory."""
 
-    sums: ClusterSums
+    sums: ClusterSums | SparseSums
 
     def __init__(
         self, layout: AssignerSource, rule: CenterRule, centers: np.ndarray, tol: float, descends: bool = True
@@ -130,7 +131,7 @@ class Lloyd(LloydSteps):
         self._assigner.assign(centers)
         self.labels = self._assigner.labels[: self.points.size]
         self._costs: np.ndarray | None = None
-        super().__init__(ClusterSums(self.points, centers, self.labels), rule, centers, tol, descends)
+        super().__init__(sums_of(self.points, centers, self.labels), rule, centers, tol, descends)
 
     def restart(self, centers: np.ndarray, tol: float) -> Lloyd:
         return Lloyd(self.layout, self.rule, centers, tol, self.descends)
@@ -153,7 +154,7 @@ class Lloyd(LloydSteps):
         return own_costs(self.points, self.layout.norm, self.centers, self.labels)
 
     def cluster_costs(self) -> np.ndarray:
-        if isinstance(self.layout.norm, Squared):
+        if isinstance(self.layout.norm, Squared) and not self.points.sparse:
             return self.sums.scatters
         if self._costs is None:
             self._costs = np.bincount(self.labels, self.points.weighted(self.row_costs()), len(self.centers))

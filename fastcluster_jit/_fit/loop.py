@@ -1,4 +1,4 @@
-"""The one convergence loop: iteration counts, stopping, restarts and progress."""
+"""The one convergence loop: iteration counts, stopping, and restarts."""
 
 from __future__ import annotations
 
@@ -34,21 +34,15 @@ class Loop(Generic[Model]):
 
     best: State[Model]
 
-    def __init__(
-        self, make_solver: Callable[[], Solver[Model]], n_starts: int, max_iter: int, report_every: int = 0
-    ) -> None:
-        self._make_solver, self._n_starts, self._max_iter = make_solver, n_starts, max_iter
-        self._report_every = report_every
+    def __init__(self, make_solver: Callable[[], Solver[Model]], n_starts: int, max_iter: int) -> None:
+        self._make_solver, self.n_starts, self.max_iter = make_solver, n_starts, max_iter
 
     def __iter__(self) -> Iterator[State[Model]]:
-        for start in range(self._n_starts):
+        for start in range(self.n_starts):
             solver, iteration = self._make_solver(), 0
-            while iteration < self._max_iter and not (solver.converged or solver.cycling):
+            while iteration < self.max_iter and not (solver.converged or solver.cycling):
                 iteration += 1
-                solver.step(last=iteration == self._max_iter)
-                if self._report_every and (iteration % self._report_every == 0 or solver.converged):
-                    ending = ", converged" if solver.converged else ""
-                    print(f"Start {start}, iteration {iteration}: objective {solver.objective():.8g}{ending}")
+                solver.step(last=iteration == self.max_iter)
                 yield State(start, iteration, solver)
             if start == 0 or solver.loss() < self.best.solver.loss():
                 self.best = State(start, iteration, solver)

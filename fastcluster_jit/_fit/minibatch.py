@@ -8,7 +8,7 @@ import numpy as np
 
 from .._kernels.norms import Norm
 from .._models.centers import CenterRule
-from .._models.sums import ClusterSums
+from .._models.sparse_sums import sums_of
 from .._sources.points import Points
 from .coresets import as_sample
 from .nearest import all_costs, nearest, runner_up
@@ -53,7 +53,7 @@ class Learner(NamedTuple):
             state = self._reassigned(state, batch)
             labels, costs, _ = nearest(batch, self.norm, state.centers(batch.dtype, batch.unit), False)
         centers = state.centers(batch.dtype, batch.unit)
-        sums = ClusterSums(batch, centers, labels)
+        sums = sums_of(batch, centers, labels)
         clusters = sums.counts.nonzero()[0]
         self.rule(sums, centers, clusters)
         weights, means = state.weights + sums.weights, state.means.copy()

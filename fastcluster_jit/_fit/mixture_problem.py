@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ _FLOAT32_CONDITION = 1e5  # The most that a column's variance may exceed its var
 
 class Update(NamedTuple):
     model: Gaussians
-    log_likelihood: float  # Per unit of weight, of the model that was updated.
+    objective: float
     all_lived: bool  # False if a component had no rows and was given some.
 
 
@@ -62,24 +63,41 @@ class MixtureSteps(ABC):
         self.points = self.points.but(dtype=FLOAT64)
 
     def update(self, model: Gaussians, partition: Any = None) -> Update:
-        """One iteration from `model`, with a hard `partition` in place of its responsibilities if one is given."""
+        """One iteration from `model`, with a hard `partition` in place of its responsibilities if one is given.
+
+        The objective is the mean log-likelihood of `model`.
+        """
+        alive = np.ones(len(model.weights), bool)
+
+        def likeliest(statistics: Statistics) -> Gaussians:
+            alive[:] = statistics.shares > _DEAD_SHARE
+            for dead in (~alive).nonzero()[0]:
+                self._revive(statistics, int(dead))
+            self.add_floors(statistics)
+            return statistics.as_model(self.kind, self.points.workers)
+
+        updated, statistics = self.apply(likeliest, model, partition)
+        return Update(updated, statistics.log_likelihood, bool(alive.all()))
+
+    def apply(
+        self, rule: Callable[[Statistics], Gaussians], model: Gaussians, partition: Any = None
+    ) -> tuple[Gaussians, Statistics]:
+        """The model that `rule` makes of a pass, and that pass's statistics."""
         statistics = self.statistics(model, partition)
-        alive = statistics.shares > _DEAD_SHARE
-        for dead in np.flatnonzero(~alive):
-            self._revive(statistics, int(dead))
-        self.add_floors(statistics)
-        updated = statistics.as_model(self.kind, self.points.workers)
+        updated = rule(statistics)
         if self.points.dtype == FLOAT32 and not self.float32_was_enough(updated, statistics):
             self._widen()
-            return self.update(model, partition)
-        return Update(self.repaired(updated), statistics.log_likelihood, bool(alive.all()))
+            return self.apply(rule, model, partition)
+        return self.repaired(updated), statistics
 
     def from_partition(self, partition: Any, centers: np.ndarray) -> Gaussians:
         """The model of a partition of the rows. `centers` need only be near the clusters."""
+        return self.update(self.outline(centers), partition).model
+
+    def outline(self, centers: np.ndarray) -> Gaussians:
         identity = np.zeros(self.kind.shape(*centers.shape))
         self.kind.diagonals(identity)[:] = 1
-        outline = Gaussians(self.kind, np.full(len(centers), 1 / len(centers)), centers, identity, identity)
-        return self.update(outline, partition).model
+        return Gaussians(self.kind, np.full(len(centers), 1 / len(centers)), centers, identity, identity)
 
     @property
     def floors(self) -> np.ndarray | float:
@@ -89,11 +107,14 @@ class MixtureSteps(ABC):
         """Sums about the old means lose the variance of a component that moves far, so then go again."""
         if self.points.dtype == FLOAT32 and not model.fits_float32():
             self._widen()
-        dtype, means = self.points.dtype, model.means
+        dtype, means, slack = self.points.dtype, model.means, self.floors
+        if model.log_weights is not None:
+            # A prior keeps a posterior wide, however few its rows.
+            slack = slack + self.kind.diagonals(self.kind.expand(model.covariances, *means.shape))
         for _ in range(4):
             anchors = means.astype(dtype, order="C")
             statistics = self._totals(model, anchors, partition).statistics(anchors)
-            means, variances = statistics.means, self.kind.diagonals(statistics.covariances) + self.floors
+            means, variances = statistics.means, self.kind.diagonals(statistics.covariances) + slack
             if not (_RESOLUTION[dtype] * np.square(means.astype(dtype) - anchors, dtype=np.float64) > variances).any():
                 break
         return statistics

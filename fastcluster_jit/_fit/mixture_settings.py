@@ -10,6 +10,7 @@ import numpy as np
 from .._kernels.runtime.threads import Workers
 from .._models.covariances import CovarianceType
 from .._models.gaussians import Gaussians
+from .._models.priors import Prior
 from .._sources.passes import Passes
 from .em import EM, Fitted
 from .loop import Loop
@@ -17,6 +18,7 @@ from .mixture_problem import MixtureProblem, MixtureSteps
 from .mixture_search import MixtureSearch
 from .mixture_starts import Given, StartMethod, first_partition
 from .pass_mixtures import PassMixtureProblem
+from .variational import VariationalSteps
 
 
 class MixtureSettings(NamedTuple):
@@ -32,6 +34,7 @@ class MixtureSettings(NamedTuple):
     n_starts: int
     rng: np.random.Generator
     workers: Workers
+    prior: Prior | None = None  # For variational Bayes.
 
     def problem(self, X: np.ndarray, weights: np.ndarray | None) -> MixtureProblem:
         return MixtureProblem(X, weights, self.kind, self.n_components, self.reg_covar, self.workers)
@@ -39,29 +42,33 @@ class MixtureSettings(NamedTuple):
     def searched(self, problem: MixtureProblem, model: Gaussians) -> Gaussians:
         return self.search(problem, model, self.rng) if self.search else model
 
-    def solver(self, problem: MixtureSteps, model: Gaussians, bound: float = -math.inf) -> EM:
+    def solver(self, problem: MixtureSteps | VariationalSteps, model: Gaussians, bound: float = -math.inf) -> EM:
         return EM(problem, model, self.tol, self.search is not None, bound)
 
-    def loop(
-        self, problem: MixtureProblem, given: Given, bound: float = -math.inf, report_every: int = 0
-    ) -> Loop[Fitted]:
+    def _steps(self, problem: MixtureSteps) -> MixtureSteps | VariationalSteps:
+        return problem if self.prior is None else VariationalSteps(problem, self.prior)
+
+    def loop(self, problem: MixtureProblem, given: Given, bound: float = -math.inf) -> Loop[Fitted]:
+        steps = self._steps(problem)
+
         def find() -> Gaussians:
-            refine = self.search is not None
-            found = problem.from_partition(
-                *first_partition(problem, self.n_components, self.method, given.means, refine, self.rng)
+            partition = first_partition(
+                problem, self.n_components, self.method, given.means, bool(self.search), self.rng
             )
-            return self.searched(problem, found) if given.means is None else found
+            found = problem.from_partition(*partition)
+            found = self.searched(problem, found) if given.means is None else found
+            return steps.from_likeliest(found) if isinstance(steps, VariationalSteps) else found
 
         n_starts = self.n_starts if given.means is None else 1
-        return Loop(
-            lambda: self.solver(problem, given.completed(problem, find), bound), n_starts, self.max_iter, report_every
-        )
+        return Loop(lambda: self.solver(steps, given.completed(problem, find), bound), n_starts, self.max_iter)
 
-    def pass_loop(self, passes: Passes, given: Given, bound: float, report_every: int) -> Loop[Fitted]:
+    def pass_loop(self, passes: Passes, given: Given, bound: float) -> Loop[Fitted]:
         """Without given means, starts and searches run on a sample. The best then converges on every row."""
         problem, centers = PassMixtureProblem(passes, self.kind, self.n_components, self.reg_covar), given.means
+        steps = self._steps(problem)
         if centers is None:
-            model = self.loop(problem.on_sample(self.n_components, self.rng), given).finish().solver.model().gaussians
+            on_sample = self._replace(prior=steps.prior) if isinstance(steps, VariationalSteps) else self
+            model = on_sample.loop(problem.on_sample(self.n_components, self.rng), given).finish().solver.model()[0]
         else:
             model = given.completed(problem, lambda: problem.from_nearest(centers))
-        return Loop(lambda: self.solver(problem, model, bound), 1, self.max_iter, report_every)
+        return Loop(lambda: self.solver(steps, model, bound), 1, self.max_iter)

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._kernels.assign import Assign, OwnCosts, RunnerUp, Transform
+from .._kernels.assign import Assign, RunnerUp, Transform
 from .._kernels.bounds import Screen
+from .._kernels.meters import Meter, OwnCosts
 from .._kernels.norms import Norm
+from .._kernels.sparse_costs import SparseMeter
 from .._sources.arrays import FLOAT32, FLOAT64
 from .._sources.points import Points, ceil_div, in_place
+from . import sparse
 from .groups import CenterGroups
 from .screening import Rounder
 
@@ -26,15 +29,22 @@ def _steps_per_row(centers: np.ndarray) -> float:
     return 4 + centers.shape[1] / 2 + (centers.size + 2 * len(centers)) / 32
 
 
+def meter_for(points: Points, norm: Norm, centers: np.ndarray) -> Meter | SparseMeter:
+    return sparse.sparse_meter(points, norm, centers) if points.sparse else Meter(points.rows, norm, centers)
+
+
 def own_costs(points: Points, norm: Norm, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    steps_per_row = 10 + points.n_columns / 2
+    steps_per_row = 10 + points.entries_per_row * (4 if points.sparse else 0.5)
     chunk_size, costs = points.chunk_size(steps_per_row), np.empty(points.size, points.dtype)
-    points.run(OwnCosts(points.rows, norm, centers, labels, chunk_size, costs), chunk_size, steps_per_row)
+    points.run(OwnCosts(meter_for(points, norm, centers), labels, chunk_size, costs), chunk_size, steps_per_row)
     return costs
 
 
 def runner_up(points: Points, norm: Norm, centers: np.ndarray, own_labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's nearest centre other than its own, and its cost."""
+    if points.sparse:
+        found = sparse.search(points, norm, centers, excluded=own_labels)
+        return found.labels, found.costs
     steps_per_row = _steps_per_row(centers)
     chunk_size = points.chunk_size(steps_per_row)
     labels, costs = np.empty(points.size, np.int32), np.empty(points.size, points.dtype)
@@ -43,6 +53,10 @@ def runner_up(points: Points, norm: Norm, centers: np.ndarray, own_labels: np.nd
 
 
 def all_costs(points: Points, norm: Norm, centers: np.ndarray, rooted: bool) -> np.ndarray:
+    if points.sparse:
+        return sparse.search(
+            points, norm, centers, rooted, table=np.empty((points.size, len(centers)), points.dtype)
+        ).table
     steps_per_row = 4 + len(centers) + centers.size / 32
     chunk_size, costs = points.chunk_size(steps_per_row), np.empty((points.size, len(centers)), points.dtype)
     points.run(Transform(points.rows, norm, centers, rooted, chunk_size, costs), chunk_size, steps_per_row)
@@ -52,9 +66,12 @@ def all_costs(points: Points, norm: Norm, centers: np.ndarray, rooted: bool) -> 
 def nearest(
     points: Points, norm: Norm, centers: np.ndarray, rooted: bool, with_costs: bool = True
 ) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Labels, costs or their roots, and whether NaN, overflow or underflow puts them in doubt."""
+    """Labels, costs or their roots, and whether NaN, overflow or underflow puts them in doubt.
+
+    Sparse rows must have been vetted.
+    """
     size = centers.itemsize
-    large = points.size >= _SCREEN_FROM_ROWS and len(centers) * size >= _SCREEN_FROM_CLUSTERS
+    large = not points.sparse and points.size >= _SCREEN_FROM_ROWS and len(centers) * size >= _SCREEN_FROM_CLUSTERS
     large = large and min(len(centers), 512) * points.n_columns * size >= _SCREEN_FROM_PRODUCTS
     if large and Rounder.suits(points, norm, len(centers)):
         screened = _nearest_by_screen(points, norm, centers, with_costs)
@@ -66,6 +83,9 @@ def nearest(
 def nearest_by_tile(
     points: Points, norm: Norm, centers: np.ndarray, rooted: bool
 ) -> tuple[np.ndarray, np.ndarray, bool]:
+    if points.sparse:
+        found = sparse.search(points, norm, centers, rooted)
+        return found.labels, found.costs, False
     steps_per_row = _steps_per_row(centers)
     chunk_size, doubtful = points.chunk_size(steps_per_row), np.zeros(1, bool)
     labels, costs = np.empty(points.size, np.int32), np.empty(points.size, points.dtype)

@@ -10,7 +10,7 @@ import numpy as np
 from .._kernels.norms import Norm, Squared
 from .._kernels.tally import COUNT, SCATTER, WEIGHT
 from .._models.centers import CenterRule
-from .._models.sums import ClusterSums, Sums
+from .._models.sums import AnchoredSums, ClusterSums
 from .._sources.blocks import Block
 from .._sources.passes import Passes, add
 from .._sources.points import NO_INDEX, Points
@@ -49,7 +49,7 @@ def _keep_costliest(count: int, first: Any, second: Any) -> Any:
     return costs[kept], rows[kept]
 
 
-class PassSums(Sums):
+class PassSums(AnchoredSums):
     def __init__(self, passes: Passes, norm: Norm, centers: np.ndarray) -> None:
         super().__init__(centers, passes.workers)
         self._passes, self._norm = passes, norm

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._kernels.norms import Norm
 from .._kernels.runtime.threads import Workers
+from .._sources.arrays import at_least
 from .._sources.blocks import Block
 from .._sources.passes import Passes, View
 from .._sources.points import Points
@@ -46,7 +47,7 @@ def draw_sample(passes: Passes, norm: Norm, n_clusters: int, rng: np.random.Gene
     join = functools.partial(_join, passes.view, norm, size, seed)
     rows, _, weights = passes.reduce(_sample_block, join, norm, size / passes.n_rows, seed)
     assert weights is not None
-    enough = np.resize(np.arange(len(rows)), max(len(rows), n_clusters))
+    enough = at_least(len(rows), n_clusters)
     return rows[enough], weights[enough]
 
 

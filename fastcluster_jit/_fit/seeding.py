@@ -113,9 +113,14 @@ def random_rows(layout: Layout, n_clusters: int, rng: np.random.Generator) -> np
     points = layout.points
     shares = points.weights / points.total_weight if len(points.weights) else None
     available = points.size if shares is None else np.count_nonzero(shares)
+    distinct: dict[bytes, np.ndarray] = {}
     for n_draws in (n_clusters, 4 * n_clusters + 64, 16 * n_clusters + 4096):
-        rows = points.gather(rng.choice(points.size, min(n_draws, available), replace=False, p=shares))
-        distinct = np.sort(np.unique(rows, axis=0, return_index=True)[1])
-        if len(distinct) >= n_clusters or n_draws >= available:
+        positions = rng.choice(points.size, min(n_draws, available), replace=False, p=shares)
+        for start in range(0, len(positions), n_clusters):
+            for row in points.gather(positions[start : start + n_clusters]) + 0.0:  # Adding makes -0 equal to 0.
+                distinct.setdefault(row.tobytes(), row.copy())
+            if len(distinct) >= n_clusters:
+                return np.array(list(distinct.values())[:n_clusters])
+        if n_draws >= available:
             break
-    return rows[np.resize(distinct, n_clusters)]
+    return np.resize(list(distinct.values()), (n_clusters, points.n_columns))

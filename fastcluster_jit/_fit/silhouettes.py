@@ -8,7 +8,7 @@ from .._kernels.recenter import MEAN
 from .._kernels.rows import TILE
 from .._kernels.silhouette import MeanDistances
 from .._models.metrics import Metric
-from .._models.sums import ClusterSums
+from .._models.sparse_sums import sums_of
 from .._sources.arrays import FLOAT64
 from .._sources.points import SMALL, Points, ceil_div
 from .._sources.vetting import rows_that_count, vet
@@ -27,12 +27,23 @@ def _by_pairs(points: Points, metric: Metric, labels: np.ndarray, sizes: np.ndar
     return own, nearest
 
 
-def cluster_sums(points: Points, labels: np.ndarray, n_clusters: int) -> tuple[ClusterSums, np.ndarray]:
-    """The sums of each cluster about its mean, and the means."""
-    means = np.zeros((n_clusters, points.n_columns), points.dtype)
-    sums = ClusterSums(points, means, labels)
-    sums.follow(np.flatnonzero(sums.counts), means, MEAN)
-    return sums, means
+def _by_slabs(points: Points, metric: Metric, labels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For sparse rows, of which a few at a time stand in for centres."""
+    ordered, firsts = points.take(np.argsort(labels, kind="stable")), np.cumsum(sizes) - sizes
+    own, nearest = np.empty((2, points.size))
+    slab_size = 16 * ceil_div(SMALL // 16, points.size + points.n_columns)
+    for start in range(0, points.size, slab_size):
+        slab = np.arange(start, min(start + slab_size, points.size))
+        distances = all_costs(ordered, metric.norm, points.gather(slab), metric.rooted)
+        totals = np.add.reduceat(distances, firsts, dtype=np.float64).T
+        own[slab], nearest[slab] = _own_and_nearest(totals, labels[slab], sizes)
+    return own, nearest
+
+
+def _own_and_nearest(totals: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    own_entries = np.arange(len(labels)), labels
+    own, totals[own_entries] = totals[own_entries], np.inf
+    return own, (totals / sizes).min(axis=1)
 
 
 def _by_means(
@@ -45,18 +56,18 @@ def _by_means(
         return own, nearest
     points = directed
     places = points.source_rows(np.arange(points.size))
-    sums, means = cluster_sums(points, labels[places], len(sizes))
+    means = np.zeros((len(sizes), points.n_columns), points.dtype)
+    sums = sums_of(points, means, labels[places])
+    sums.follow(np.flatnonzero(sums.counts), means, MEAN)
     constants = sums.scatters * metric.cost_factor + sizes - sums.counts
-    slab_size = TILE * ceil_div(SMALL, 8 * TILE * len(sizes))
+    slab_size = TILE * ceil_div(max(SMALL // 8, means.size), TILE * len(sizes))
     for start in range(0, points.size, slab_size):
         slab = places[start : start + slab_size]
         totals = all_costs(points.slab(start, start + slab_size), metric.norm, means, False) * (
             sums.counts * metric.cost_factor
         )
         totals += constants
-        own_entries = np.arange(len(slab)), labels[slab]
-        own[slab], totals[own_entries] = totals[own_entries], np.inf
-        nearest[slab] = (totals / sizes).min(axis=1)
+        own[slab], nearest[slab] = _own_and_nearest(totals, labels[slab], sizes)
     return own, nearest
 
 
@@ -67,7 +78,7 @@ def silhouettes(points: Points, metric: Metric, labels: np.ndarray) -> np.ndarra
     if metric.unit_rows:
         own, nearest = _by_means(points, metric, labels, sizes, zero_rows)
     else:
-        own, nearest = _by_pairs(points, metric, labels, sizes)
+        own, nearest = (_by_slabs if points.sparse else _by_pairs)(points, metric, labels, sizes)
     n_others = sizes[labels] - 1
     own /= np.maximum(n_others, 1)
     larger = np.maximum(own, nearest)

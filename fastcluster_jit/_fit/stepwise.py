@@ -30,7 +30,7 @@ def absorb(problem: MixtureProblem, model: Gaussians, history: History) -> Fitte
     )
     for component in range(n_components):
         both.merge(component, n_components + component)
-    shares, means, covariances = (part[:n_components] for part in both[1:])
+    shares, means, covariances = (part[:n_components] for part in both[1:4])
     merged = Statistics(batch.log_likelihood, shares / shares.sum(), means, covariances)
     model = problem.repaired(merged.as_model(kind, problem.points.workers))
     dtype = problem.points.dtype if problem.float32_was_enough(model, merged) else FLOAT64

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._kernels.rows import TILE
 from .._sources.points import Points
+from .halves import draw_from_each, halving
 from .lloyd import Lloyd
-from .nearest import own_costs, runner_up
+from .nearest import runner_up
 
 _SPLIT_STEPS = 4
 _REPAIR_STEPS = 12
@@ -19,39 +19,14 @@ _MOST_LETDOWNS = 4
 _PROMISING = 0.55
 
 
-class _Halves:
-    """A layout and assigner in which a row may only choose between the two halves of its cluster."""
-
-    def __init__(self, parent: Lloyd) -> None:
-        self.points, self.norm = parent.points, parent.layout.norm
-        self._firsts = 2 * parent.labels
-        self.labels = np.zeros(self.points.n_tiles * TILE, np.int32)
-
-    def assigner(self, centers: np.ndarray) -> _Halves:
-        return self
-
-    def assign(self, centers: np.ndarray) -> np.ndarray:
-        first, second = (own_costs(self.points, self.norm, centers[half:], self._firsts) for half in (0, 1))
-        before = self.labels.copy()
-        np.add(self._firsts, second < first, out=self.labels[: self.points.size])
-        return np.packbits(self.labels != before, bitorder="little").view(np.int64)
-
-
 def splits(lloyd: Lloyd, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Two centres for each cluster, as (k, 2, d), and how much each pair would save."""
     points, n_clusters = lloyd.points, len(lloyd.centers)
-    costs = points.weighted(lloyd.row_costs())
-    # The greatest of cost over an exponential variable is a draw by cost. The first cut is across that row.
-    keys = costs / (rng.standard_exponential(points.size) + 1e-300)
-    peaks, picks = np.zeros(n_clusters), np.zeros(n_clusters, np.intp)
-    np.maximum.at(peaks, lloyd.labels, keys)
-    winners = np.flatnonzero(keys == peaks[lloyd.labels])
-    picks[lloyd.labels[winners]] = winners
-    reach = (points.gather(picks) - lloyd.centers) / 4
-    halves = np.stack([lloyd.centers - reach, lloyd.centers + reach], axis=1).reshape(2 * n_clusters, -1)
-    split = Lloyd(_Halves(lloyd), lloyd.rule, halves, _REPAIR_TOL)
-    split.reseeds = False
-    split.run(_SPLIT_STEPS)
+    # The first cut is across a row that is drawn by its cost.
+    picks = draw_from_each(points, lloyd.labels, points.weighted(lloyd.row_costs()), rng.random((1, n_clusters)))[0]
+    reach = (points.gather(np.maximum(picks, 0)) - lloyd.centers) / 4
+    halves = np.stack([lloyd.centers - reach, lloyd.centers + reach], axis=1)
+    split = halving(points, lloyd.layout.norm, lloyd.rule, lloyd.labels, halves, _REPAIR_TOL).run(_SPLIT_STEPS)
     gains = lloyd.cluster_costs() - split.cluster_costs().reshape(-1, 2).sum(axis=1)
     return split.centers.reshape(n_clusters, 2, -1), np.where(split.sums.counts.reshape(-1, 2).all(axis=1), gains, 0)
 

@@ -50,8 +50,8 @@ def search_thoroughly(lloyd: Lloyd, rng: np.random.Generator, restart: Callable[
     if points.n_columns == 1 and lloyd.descends and not points.unit:
         return _keep_better(lloyd, optimal_centers(points, norm.power, n_clusters, lloyd.loss()))
 
-    # Medians have no formula for the effect of one row.
-    moves_rows = isinstance(norm, Squared)
+    # Medians have no formula for the effect of one row, and a sparse row would touch every column of a mean.
+    moves_rows = isinstance(norm, Squared) and not points.sparse
     small = moves_rows and _sweep_steps(lloyd) <= _SMALL_SWEEP
     for _ in range(2 if small else 7):
         lloyd = min(lloyd, restart().resume(_TOL).run(200), key=Lloyd.loss)

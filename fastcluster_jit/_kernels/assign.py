@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .norms import Norm, add_term, to_distance
+from .norms import Norm, to_distance
 from .rows import TILE, Rows
 from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
-from .simd.across import keep_least, sum_lanes
+from .simd.across import keep_least
 from .simd.lanes import bits, cast, lowest_bit, minimum, where
-from .simd.memory import advance, full_like, load, registers, row_numbers, store
+from .simd.memory import advance, full_like, load, row_numbers, store
 from .tile import count_up, nearest, pack, pair_costs, strips, unpack
 
 
@@ -100,32 +100,6 @@ class Transform(NamedTuple):
             for center in range(len(centers) if self.rooted else 0):
                 store(table, (center, 0), to_distance(self.norm, load(table, (center, 0), TILE)))
             unpack(table, len(centers), self.costs, start)
-
-
-@record
-class OwnCosts(NamedTuple):
-    """Finds each row's cost to the centre that its label names."""
-
-    rows: Rows
-    norm: Norm
-    centers: np.ndarray
-    labels: np.ndarray
-    chunk_size: int
-    costs: np.ndarray
-
-    def run(self, chunk: int, scratch: Scratch) -> None:
-        rows, centers = self.rows, self.centers
-        n_columns = centers.shape[1]
-        positions, matrix = rows.open(TILE, scratch)
-        for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), TILE):
-            rows.span(start, positions, matrix)
-            for lane in range(min(TILE, rows.size - start)):
-                total = registers(centers, 1, 1)
-                for column in range(0, n_columns, total.width):
-                    values = load(matrix, (positions[lane], column), total, n_columns - column)
-                    center = load(centers, (self.labels[start + lane], column), total, n_columns - column)
-                    total = add_term(self.norm, total, values, center)
-                self.costs[start + lane] = sum_lanes(total)
 
 
 @record

@@ -30,7 +30,7 @@ _PAIRS = REGISTER_COUNT // 2
 class Moments(NamedTuple):
     """Weighted sums about the anchors, with a leading axis of slots. Columns are padded to a multiple of 4."""
 
-    log_likelihood: np.ndarray  # (slots, 1)
+    objectives: np.ndarray  # (slots, 2): the log-likelihood, and the entropy of the responsibilities.
     weights: np.ndarray  # (slots, k)
     sums: np.ndarray  # (slots, k, d)
     squares: np.ndarray  # (slots, k, d)
@@ -95,14 +95,15 @@ class Expect(NamedTuple):
     anchors: np.ndarray  # (k, d): the points that moments are taken about.
     negligible: np.ndarray  # For each component, the root of a responsibility too small to count.
     sparse_share: float  # With fewer rows than this share, a component gathers them.
+    with_entropy: bool
     block_size: int
     chunk_size: int
     moments: Moments
 
-    def respond(self, panel: np.ndarray, start: int, size: int, table: np.ndarray) -> float:
-        """Fill the table with roots for a block. Returns the block's log-likelihood."""
+    def respond(self, panel: np.ndarray, start: int, size: int, table: np.ndarray, objectives: np.ndarray) -> None:
+        """Fill the table with roots for a block, and add to the objectives."""
         blank = strips(panel, 1)
-        likelihood = cast(blank, np.float64)
+        likelihood = entropy = cast(blank, np.float64)
         for lane in range(0, size, blank.width):
             count = self.rows.size - start - lane
             weight = where(lane_numbers(blank) < count, full_like(likelihood, 1), 0)
@@ -115,16 +116,24 @@ class Expect(NamedTuple):
                     store(table, (component, lane), where(labels == component, total, 0))
             else:
                 peak, total = log_joint(self.mixture, panel, lane, table, self.rows, start + size + lane), blank
+                gaps = blank
                 for component in range(len(table)):
-                    root = exp2((load(table, (component, lane), blank) - peak) * HALF_LOG2_E)
+                    gap = load(table, (component, lane), blank) - peak
+                    root = exp2(gap * HALF_LOG2_E)
                     root = where(root > self.negligible[component], root, 0)
                     total = multiply_add(root, root, total)
+                    if self.with_entropy:
+                        gaps = multiply_add(root * root, gap, gaps)
                     store(table, (component, lane), root)
-                likelihood = multiply_add(cast(peak + log(total), np.float64), weight, likelihood)
+                log_total = log(total)
+                likelihood = multiply_add(cast(peak + log_total, np.float64), weight, likelihood)
+                if self.with_entropy:
+                    entropy = multiply_add(cast(log_total - gaps / total, np.float64), weight, entropy)
             scale = sqrt(cast(weight, panel.dtype) / total)
             for component in range(len(table)):
                 store(table, (component, lane), load(table, (component, lane), blank) * scale)
-        return sum_lanes(likelihood)
+        objectives[0] += sum_lanes(likelihood)
+        objectives[1] += sum_lanes(entropy)
 
     def run(self, chunk: int, scratch: Scratch) -> None:
         rows, moments, block_size = self.rows, self.moments, self.block_size
@@ -141,7 +150,7 @@ class Expect(NamedTuple):
             size = min(block_size, (end - start + TILE - 1) & -TILE)
             rows.span(start, positions[:size], matrix)
             pack(matrix, positions[:size], 0, panel, 0)
-            moments.log_likelihood[slot, 0] += self.respond(panel, start, size, table)
+            self.respond(panel, start, size, table, moments.objectives[slot])
             for component in range(n_components):
                 roots = table[component]
                 count = 0

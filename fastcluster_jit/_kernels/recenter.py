@@ -16,6 +16,8 @@ from .tally import SCATTER, WEIGHT
 
 GIVEN, MEAN, UNIT_MEAN = range(3)
 CLUSTERS_PER_CHUNK = 32
+# Where unit rows cancel, every direction costs the same, so a mean that needs more scaling than this is not followed.
+CANCELLED = 1e12
 
 
 @record
@@ -40,8 +42,7 @@ class Recenter(NamedTuple):
                     mean = load(anchor, column, blank) + load(offset, column, blank) / weight
                     squares = multiply_add(mean, mean, squares)
                 scale = 1 / math.sqrt(sum_lanes(squares))
-            # Where unit rows cancel, every direction costs the same, so the centre stays.
-            follows = self.target != GIVEN and scale < 1e12
+            follows = self.target != GIVEN and scale < CANCELLED
             squares = products = blank
             for column in range(0, n_columns, blank.width):
                 old, total = load(anchor, column, blank), load(offset, column, blank)

@@ -16,6 +16,7 @@ from .._kernels.runtime.threads import Workers
 
 class CovarianceType(ABC):
     dense: bool  # Whether a component has a matrix, and not just variances.
+    shared = False  # Whether all components have one covariance.
     scale_free = True  # Whether rescaling a column leaves the model's fit alone.
 
     @abstractmethod
@@ -92,6 +93,8 @@ class Full(CovarianceType):
 
 
 class Tied(Full):
+    shared = True
+
     def shape(self, n_components: int, n_columns: int) -> tuple[int, ...]:
         return n_columns, n_columns
 

@@ -25,6 +25,7 @@ class Gaussians(NamedTuple):
     means: np.ndarray
     covariances: np.ndarray
     factors: np.ndarray
+    log_weights: np.ndarray | None = None  # A variational posterior has these stand in for the weights' logarithms.
 
     def expanded_factors(self) -> np.ndarray:
         return self.kind.expand(self.factors, *self.means.shape)
@@ -36,12 +37,15 @@ class Gaussians(NamedTuple):
         scales = self.kind.diagonals(self.factors)
         return max(scales.max(), 1 / scales.min(), np.abs(self.means).max()) < _FLOAT32_REACH
 
+    def log_heights(self) -> np.ndarray:
+        """Half the log determinant of each precision."""
+        return np.log(self.kind.diagonals(self.expanded_factors()), dtype=np.float64).sum(axis=1)
+
     def for_kernel(self, dtype: np.dtype) -> Mixture:
-        factors = self.expanded_factors()
-        log_heights = np.log(self.kind.diagonals(factors), dtype=np.float64).sum(axis=1)
         with np.errstate(divide="ignore"):
-            constants = np.log(self.weights) + log_heights - self.means.shape[1] * math.log(2 * math.pi) / 2
-        return Mixture(self.kind.components(self.means, factors, dtype), constants.astype(dtype))
+            log_weights = np.log(self.weights) if self.log_weights is None else self.log_weights
+        constants = log_weights + self.log_heights() - self.means.shape[1] * math.log(2 * math.pi) / 2
+        return Mixture(self.kind.components(self.means, self.expanded_factors(), dtype), constants.astype(dtype))
 
     def steps_per_row(self) -> float:
         n_components, n_columns = self.means.shape

@@ -8,7 +8,7 @@ from .._kernels.medians import ListMembers, Medians
 from .._sources.points import NO_INDEX, SMALL, Points
 
 
-def _members(points: Points, labels: np.ndarray, n_clusters: int) -> tuple[np.ndarray, np.ndarray]:
+def list_members(points: Points, labels: np.ndarray, n_clusters: int) -> tuple[np.ndarray, np.ndarray]:
     """Positions sorted by cluster, and where each cluster's begin and end."""
     n_chunks = max(1, points.size // max(2**15, 16 * n_clusters))
     counts = np.zeros((n_chunks, n_clusters), np.int32)
@@ -25,7 +25,7 @@ def select_medians(
 ) -> np.ndarray:
     """See `Sums.move_to_medians`."""
     n_columns = centers.shape[1]
-    members, ends = _members(points, labels, len(counts))
+    members, ends = list_members(points, labels, len(counts))
     largest_first = clusters[np.argsort(-counts[clusters], kind="stable")]
     # A part's columns are gathered together: as many as stay in cache, or else a cache line of them.
     column_bytes = counts[largest_first].astype(np.int64) * points.dtype.itemsize
@@ -38,3 +38,24 @@ def select_medians(
     steps = len(parts) * (counts[largest_first[0]] * (points.reading_steps + 4 * min(widths[0], n_columns)) + 500)
     points.workers.run(task, len(parts), steps, most_threads=max(2, points.n_bytes // int(column_bytes[0])))
     return rank_shifts[clusters]
+
+
+def select_sparse_medians(
+    points: Points, labels: np.ndarray, weights: np.ndarray, clusters: np.ndarray, centers: np.ndarray
+) -> np.ndarray:
+    """A median is zero unless half of the weight has an entry in its column, which few columns can have."""
+    members, ends = list_members(points, labels, len(centers))
+    rank_shifts = np.zeros((len(clusters), centers.shape[1]), np.float32)
+    for shifts, cluster in zip(rank_shifts, clusters, strict=True):
+        positions, center = members[ends[cluster] : ends[cluster + 1]], centers[cluster]
+        rows, row_weights = points.copy_of(positions).matrix, points.weights[positions] if len(points.weights) else None
+        entry_weights = None if row_weights is None else row_weights.repeat(np.diff(rows.indptr))
+        common = np.flatnonzero(np.bincount(rows.indices, entry_weights) >= 0.499 * weights[cluster])
+        guesses, shifts[center != 0], center[:] = center[None, common], 0.5, 0
+        step, everyone = max(1, SMALL // len(positions)), np.zeros(len(positions), np.int32)
+        for start in range(0, len(common), step):
+            columns, medians = common[start : start + step], guesses[:, start : start + step].copy()
+            block = Points(rows[:, columns].toarray(), points.workers, source_weights=row_weights)
+            shifts[columns] = select_medians(block, everyone, np.array([len(positions)]), everyone[:1], medians)[0]
+            center[columns] = medians[0]
+    return rank_shifts

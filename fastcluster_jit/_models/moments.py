@@ -25,29 +25,30 @@ class Statistics(NamedTuple):
     shares: np.ndarray  # (k,), which sum to 1.
     means: np.ndarray  # (k, d)
     covariances: np.ndarray  # (k, d, d) or (k, d), about the means.
+    entropy: float = 0.0  # Of the responsibilities, per unit of weight. Only a variational model asks for it.
 
     def as_model(self, kind: CovarianceType, workers: Workers) -> Gaussians:
         covariances = kind.constrain(self.covariances, self.shares)
         return Gaussians(kind, self.shares, self.means, covariances, kind.factorise(covariances, workers))
 
-    def _scatter(self, offset: np.ndarray) -> np.ndarray:
-        return np.outer(offset, offset) if self.covariances.ndim == 3 else offset**2
+    def scatter(self, offset: np.ndarray) -> np.ndarray:
+        return offset[..., :, None] * offset[..., None, :] if self.covariances.ndim == 3 else offset**2
 
     def split(self, donor: int, column: int, other: int) -> None:
         """Cut a component in two across a column, in place. `other` gets one half."""
-        _, shares, means, covariances = self
+        shares, means, covariances = self[1:4]
         direction = covariances[donor, column] * (1 if covariances.ndim == 3 else np.arange(means.shape[1]) == column)
         # The halves of a normal distribution have their means 0.8 deviations out.
         step = 0.8 * direction / math.sqrt(direction[column]) if direction[column] > 0 else 0 * direction
         means[other], means[donor] = means[donor] + step, means[donor] - step
-        covariances[other] = covariances[donor] = covariances[donor] - self._scatter(step)
+        covariances[other] = covariances[donor] = covariances[donor] - self.scatter(step)
         shares[other] = shares[donor] = (shares[donor] + shares[other]) / 2
 
     def merge(self, kept: int, freed: int) -> None:
         """Pour one component into another, in place."""
-        _, shares, means, covariances = self
+        shares, means, covariances = self[1:4]
         part, gap = shares[freed] / (shares[kept] + shares[freed]), means[freed] - means[kept]
-        covariances[kept] += part * (covariances[freed] - covariances[kept] + (1 - part) * self._scatter(gap))
+        covariances[kept] += part * (covariances[freed] - covariances[kept] + (1 - part) * self.scatter(gap))
         means[kept] += part * gap
         shares[kept], shares[freed] = shares[kept] + shares[freed], 0
 
@@ -60,13 +61,13 @@ def _new_moments(points: Points, n_components: int, dense: bool, steps: float) -
     n_slots = 1 << n_slots.bit_length() - 1  # A power of two divides evenly among most thread counts.
     sums, squares = np.zeros((2, n_slots, n_components, padded))
     products = np.zeros((n_slots if dense else 0, n_components, padded, padded))
-    return Moments(np.zeros((n_slots, 1)), np.zeros((n_slots, n_components)), sums, squares, products)
+    return Moments(np.zeros((n_slots, 2)), np.zeros((n_slots, n_components)), sums, squares, products)
 
 
 class Totals(NamedTuple):
     """Weighted sums about some anchors. Those of different rows add up."""
 
-    log_likelihood: float
+    objectives: np.ndarray  # The log-likelihood and the entropy.
     total_weight: float
     weights: np.ndarray  # (k,)
     sums: np.ndarray  # (k, d)
@@ -82,7 +83,8 @@ class Totals(NamedTuple):
         else:
             covariances = self.squares * inverses - shifts * shifts
         shares = self.weights / self.weights.sum()
-        return Statistics(self.log_likelihood / self.total_weight, shares, anchors + shifts, covariances)
+        log_likelihood, entropy = (self.objectives / self.total_weight).tolist()
+        return Statistics(log_likelihood, shares, anchors + shifts, covariances, entropy)
 
 
 def gather(points: Points, model: Gaussians, anchors: np.ndarray, labels: np.ndarray) -> Totals:
@@ -100,9 +102,10 @@ def gather(points: Points, model: Gaussians, anchors: np.ndarray, labels: np.nda
     sparse_share = moment_steps * n_columns / ((moment_steps + 0.3) * n_columns + 4)
     mixture = model.for_kernel(dtype)
     sizes = TILE * min(block_tiles, chunk_tiles), TILE * chunk_tiles
-    task = Expect(points.rows, points.weights, mixture, labels, anchors, negligible, sparse_share, *sizes, moments)
+    options = negligible, sparse_share, model.log_weights is not None
+    task = Expect(points.rows, points.weights, mixture, labels, anchors, *options, *sizes, moments)
     points.run(task, task.chunk_size, steps_per_row, wave=n_slots)
 
     squares = moments.products[..., :n_columns, :] if dense else moments.squares
     sums, squares = (part.sum(axis=0)[..., :n_columns] for part in (moments.sums, squares))
-    return Totals(float(moments.log_likelihood.sum()), points.total_weight, moments.weights.sum(axis=0), sums, squares)
+    return Totals(moments.objectives.sum(axis=0), points.total_weight, moments.weights.sum(axis=0), sums, squares)

@@ -11,7 +11,7 @@ from .._kernels.rows import TILE
 from .._kernels.runtime.threads import Workers
 from .._kernels.tally import COUNT, JOINED, LEFT, SCATTER, WEIGHT, Tally
 from .._sources.buffers import aligned_zeros
-from .._sources.points import Points, ceil_div
+from .._sources.points import Points, ceil_div, packed_bits
 from .medians import select_medians
 
 # A sum that has fallen below this share of its peak has lost too many digits to cancellation.
@@ -19,6 +19,31 @@ _TRUSTED_SHARE = 1e-6
 
 
 class Sums(ABC):
+    """What centre rules see of each cluster's rows."""
+
+    counts: np.ndarray
+    weights: np.ndarray
+    scatters: np.ndarray  # The weighted sum of the squared distances to the centre.
+    changed: np.ndarray  # Set when a cluster's rows change. Its user clears it.
+
+    def move_centers(self, clusters: np.ndarray, centers: np.ndarray) -> object:
+        """Take note that these clusters now have the centres in `centers`."""
+        return None
+
+    @abstractmethod
+    def follow(self, clusters: np.ndarray, centers: np.ndarray, target: int) -> np.ndarray:
+        """Write these clusters' means into `centers`, normalised if `target` says so. Returns their squared shifts."""
+
+    @abstractmethod
+    def move_to_medians(self, clusters: np.ndarray, centers: np.ndarray) -> np.ndarray:
+        """Write these clusters' medians into `centers`. Returns the share of its cluster's weight that each passed."""
+
+    @abstractmethod
+    def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The weight, the mean and the scatter about the mean of each cluster that has rows."""
+
+
+class AnchoredSums(Sums):
     """The count, weight, scatter and summed offset of each cluster's rows, about its centre."""
 
     def __init__(self, centers: np.ndarray, workers: Workers) -> None:
@@ -28,18 +53,13 @@ class Sums(ABC):
         self.offsets = aligned_zeros(self.anchors.shape)
         self.totals, self.peaks = np.zeros((2, n_clusters, 3))
         self.counts, self.weights, self.scatters = (self.totals[:, field] for field in (COUNT, WEIGHT, SCATTER))
-        self.changed = np.zeros(n_clusters, bool)  # Set when a cluster's rows change. Its user clears it.
+        self.changed = np.zeros(n_clusters, bool)
 
     @abstractmethod
     def _recount(self, clusters: np.ndarray) -> None:
         """Add up the rows of the clusters that are true here, whose sums have been cleared."""
 
-    @abstractmethod
-    def move_to_medians(self, clusters: np.ndarray, centers: np.ndarray) -> np.ndarray:
-        """Write these clusters' medians into `centers`. Returns the share of its cluster's weight that each passed."""
-
     def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The weight, the mean and the scatter about the mean of each cluster that has rows."""
         occupied = self.counts > 0
         weights = self.weights[occupied]
         shifts = self.offsets[occupied, : self._n_columns] / weights[:, None]
@@ -58,7 +78,6 @@ class Sums(ABC):
         return squared_shifts
 
     def follow(self, clusters: np.ndarray, centers: np.ndarray, target: int) -> np.ndarray:
-        """Move centres to their means, as `move_centers` does, and as exactly as from nearby."""
         squared_shifts = self.move_centers(clusters, centers, target)
         recounted = self.recount_if_inexact()
         if len(recounted):
@@ -78,7 +97,7 @@ class Sums(ABC):
         return np.flatnonzero(occupied)
 
 
-class ClusterSums(Sums):
+class ClusterSums(AnchoredSums):
     """Sums of rows in memory, which only the rows that change cluster touch."""
 
     def __init__(self, points: Points, centers: np.ndarray, labels: np.ndarray) -> None:
@@ -118,10 +137,9 @@ class ClusterSums(Sums):
         return float(flows[JOINED, :, WEIGHT].sum())
 
     def _recount(self, clusters: np.ndarray) -> None:
-        members, changed = np.zeros(self.points.n_tiles * TILE, bool), self.changed.copy()
-        members[: self.points.size] = clusters[self._counted]
-        self._counted[members[: self.points.size]] = -1
-        self._tally(np.packbits(members, bitorder="little").view(np.int64))
+        members, changed = clusters[self._counted], self.changed.copy()
+        self._counted[members] = -1
+        self._tally(packed_bits(members))
         self.changed[:] = changed
 
     def move_to_medians(self, clusters: np.ndarray, centers: np.ndarray) -> np.ndarray:

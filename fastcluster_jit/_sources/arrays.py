@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .csr import Csr
+
 MOST_ROWS = 2**31 - 2**20  # Row numbers are int32, and kernels count a little past the end.
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -36,7 +38,9 @@ class NotNumericError(ValueError, TypeError):
 
 def _as_array(values: Any, name: str) -> np.ndarray:
     if hasattr(values, "tocsr"):
-        raise NotNumericError(f"{name} is sparse, and dense data is required. Convert it with .toarray().")
+        if name == "X" or name.startswith("chunk"):
+            raise NotNumericError(f"{name} is sparse, and dense data is required. Convert it with .toarray().")
+        values = values.toarray()  # Centres and other parameters are dense in any case.
     if hasattr(values, "for_one_call"):
         raise ValueError(f"{name} must be in memory here, but is a stream. Loop over it to get its blocks as arrays.")
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
@@ -74,16 +78,23 @@ def require_matrix_shape(shape: tuple[int, ...], name: str = "X") -> None:
         )
 
 
-def as_matrix(values: Any, name: str = "X") -> np.ndarray:
-    """A 2-D numeric array with at least one row and column. Arrays keep their memory and layout."""
-    array = values if type(values) is np.ndarray and values.dtype.kind == "f" else _as_array(values, name)
+def as_matrix(values: Any, name: str = "X", sparse: bool = False) -> Any:
+    """A 2-D numeric array with at least one row and column, or a `Csr`. Arrays keep their memory and layout."""
+    if type(values) is np.ndarray and values.dtype.kind == "f":
+        array: Any = values
+    elif sparse and hasattr(values, "tocsr"):
+        require_matrix_shape(values.shape, name)
+        _as_array(np.empty(0, values.dtype), name)
+        array = Csr(values)
+    else:
+        array = _as_array(values, name)
     if array.ndim != 2 or not array.size:
         require_matrix_shape(array.shape, name)
     if len(array) > MOST_ROWS:
         raise ValueError(f"{name} has {len(array):,} rows, and one call takes at most {MOST_ROWS:,}.")
     if array.dtype.kind not in "biuf":
         return _from_objects(array, name, getattr(values, "columns", None))
-    return array.astype(np.float64) if array.dtype.char == "g" else array
+    return array.astype(np.float64) if array.dtype.char == "g" and not isinstance(array, Csr) else array
 
 
 def names_of(frame: Any) -> list[str] | None:
@@ -91,11 +102,14 @@ def names_of(frame: Any) -> list[str] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
-def require_finite(array: np.ndarray, name: str, first_row: int = 0, column_names: list[str] | None = None) -> None:
-    finite = np.isfinite(array)
+def require_finite(array: Any, name: str, first_row: int = 0, column_names: list[str] | None = None) -> None:
+    entries = array.matrix.data if isinstance(array, Csr) else array
+    finite = np.isfinite(entries)
     if not finite.all():
-        at = np.unravel_index(np.argmin(finite), array.shape)
-        value = "NaN" if np.isnan(array[at]) else "infinity"
+        at: Any = np.unravel_index(np.argmin(finite), entries.shape)
+        value = "NaN" if np.isnan(entries[at]) else "infinity"
+        if isinstance(array, Csr):
+            at = np.searchsorted(array.matrix.indptr, at[0], side="right") - 1, array.matrix.indices[at]
         column = repr(column_names[at[-1]]) if column_names else at[-1]
         place = f"row {first_row + at[0]}, column {column}" if array.ndim == 2 else f"index {list(map(int, at))}"
         raise ValueError(f"{name} contains {value} at {place}. Remove or replace it.")
@@ -108,7 +122,8 @@ def as_parameter(values: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
         raise ValueError(f"{name} must have shape {shape}, but has shape {array.shape}.")
     if array.dtype.kind not in "biuf":
         array = _from_objects(array.reshape(-1, shape[-1] if len(shape) > 1 else 1), name, None).reshape(shape)
-    array = np.require(array, np.float64, ("C", "A"))
+    array = np.asarray(array, np.float64, order="C")
+    array = array if array.flags.aligned else array.copy()
     require_finite(array, name)
     return array
 
@@ -138,6 +153,11 @@ def weighted_sum(values: np.ndarray, weights: np.ndarray | None) -> tuple[float,
     if weights is None:
         return float(values.sum(dtype=np.float64)), len(values)
     return float((values * weights).sum()), float(weights.sum())
+
+
+def at_least(n_rows: int, count: int) -> np.ndarray:
+    """Row numbers, repeated if need be until there are `count`."""
+    return np.arange(max(n_rows, count)) % n_rows
 
 
 def as_centers(values: Any, name: str, X: np.ndarray) -> np.ndarray:

@@ -41,6 +41,12 @@ def as_non_negative(value: Any, name: str) -> float:
     return float(value)
 
 
+def as_positive(value: Any, name: str) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise ValueError(f"{name} must be a finite number above 0, not {value!r}.")
+    return float(value)
+
+
 def choose(value: Any, name: str, choices: Mapping[Any, Choice]) -> Choice:
     if not isinstance(value, str | None) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")

@@ -32,6 +32,13 @@ def set_bits(words: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
 
 
+def packed_bits(flags: np.ndarray) -> np.ndarray:
+    """A word for each tile of flags."""
+    words = np.zeros(ceil_div(len(flags), TILE), np.int64)
+    words.view(np.uint8)[: ceil_div(len(flags), 8)] = np.packbits(flags, bitorder="little")
+    return words
+
+
 def in_place(matrix: np.ndarray, index: np.ndarray = NO_INDEX) -> Rows:
     return Rows(matrix, _NO_LAYOUT, index, len(index) or len(matrix))
 
@@ -49,9 +56,11 @@ class Points:
     `affine` has a shift and a scale for each column.
     """
 
+    sparse = False
+
     def __init__(
         self,
-        source: np.ndarray,
+        source: Any,
         workers: Workers,
         dtype: np.dtype | None = None,
         unit: bool = False,
@@ -61,12 +70,17 @@ class Points:
     ) -> None:
         self.source, self.workers, self.unit = source, workers, unit
         self.source_weights, self.index, self.affine = source_weights, index, affine
-        self.dtype = dtype = common_dtype(source) if dtype is None else dtype
+        self.dtype = common_dtype(source) if dtype is None else dtype
         self.size, self.n_columns = len(index) or len(source), source.shape[1]
-        flags = source.flags
-        self._clean = source.dtype == dtype and flags.c_contiguous and flags.aligned and not unit and affine is None
-        convert.converter(dtype)  # Loaded for clean rows too, so that a new layout never has to compile.
-        self.rows = in_place(source, index) if self._clean else self._converted(source, index, affine, unit)
+        self.rows = self._kernel_rows()
+
+    def _kernel_rows(self) -> Any:
+        source, flags, plain = self.source, self.source.flags, not self.unit and self.affine is None
+        self._clean = source.dtype == self.dtype and flags.c_contiguous and flags.aligned and plain
+        convert.converter(self.dtype)  # Loaded for clean rows too, so that a new layout never has to compile.
+        if self._clean:
+            return in_place(source, self.index)
+        return self._converted(source, self.index, self.affine, self.unit)
 
     def _converted(self, array: np.ndarray, index: np.ndarray, affine: np.ndarray | None, unit: bool) -> Rows:
         layout = convert.describe(array, self.dtype, affine, unit)
@@ -74,7 +88,7 @@ class Points:
 
     def but(self, **changes: Any) -> Points:
         fields = ("source", "workers", "dtype", "unit", "source_weights", "index", "affine")
-        return Points(**{field: getattr(self, field) for field in fields} | changes)
+        return type(self)(**{field: getattr(self, field) for field in fields} | changes)
 
     def packed_in(self, tiles: np.ndarray) -> Points:
         """The same points, which kernels will read from this packed copy of them."""
@@ -97,7 +111,11 @@ class Points:
         return self.but(source=self.source[start:stop], source_weights=None)
 
     def take(self, positions: np.ndarray) -> Points:
-        return self.but(index=self.source_rows(positions).astype(np.int32))
+        taken = self.but(index=self.source_rows(positions).astype(np.int32, copy=False))
+        if not self.sparse and not self._clean and len(self.rows.values):
+            in_copy = self.rows.selection[positions] if len(self.rows.selection) else positions
+            taken.rows = in_place(self.rows.values, in_copy.astype(np.int32, copy=False))
+        return taken
 
     def source_rows(self, positions: np.ndarray) -> np.ndarray:
         return self.index[positions] if len(self.index) else positions
@@ -119,6 +137,10 @@ class Points:
     @property
     def n_tiles(self) -> int:
         return ceil_div(self.size, TILE)
+
+    @property
+    def entries_per_row(self) -> float:
+        return self.n_columns
 
     @property
     def n_bytes(self) -> int:
@@ -167,6 +189,10 @@ class Points:
 
     def gather_all(self) -> np.ndarray:
         return self.scan(copy=True).copy
+
+    def copy_of(self, positions: np.ndarray) -> Any:
+        """As `gather`, but sparse if the rows are."""
+        return self.gather(positions)
 
     def spread_positions(self, count: int) -> np.ndarray:
         return np.arange(count) * self.size // count

@@ -48,7 +48,7 @@ class Collapsed(NamedTuple):
 
 def collapse(points: Points) -> Collapsed | None:
     """None where it would not pay."""
-    if points.size < _FROM_ROWS or points.n_columns > MOST_COLUMNS:
+    if points.size < _FROM_ROWS or points.n_columns > MOST_COLUMNS or points.sparse:
         return None
     sample = points.take(points.spread_positions(_SAMPLE))
     # One common value, such as a black background, says nothing about the rest.

@@ -45,8 +45,20 @@ class Extent(NamedTuple):
         return Extent(min(self.least, other.least), max(self.greatest, other.greatest))
 
 
+def _measure_sparse(points: Points) -> tuple[Extent, np.ndarray]:
+    _, largest, least = points.source.inspected(points.workers)
+    greatest = float(largest.max())
+    if math.isnan(greatest):
+        require_finite(points.source, "X")
+    if points.unit:
+        return Extent(1, 1), np.flatnonzero((largest[points.index] if len(points.index) else largest) == 0)
+    return Extent(least, greatest), NO_INDEX
+
+
 def measure(points: Points, first_row: int = 0) -> tuple[Extent, np.ndarray]:
     """Refuse NaN and infinity. Also returns the positions of zero rows, if rows are scaled to unit length."""
+    if points.sparse:
+        return _measure_sparse(points)
     floor = _SAFE_RANGE[points.dtype][0]
     scan = points.but(unit=False).scan(each_row=True) if points.unit else points.scan(floor)
     _refuse_non_finite(points, scan, first_row)
@@ -61,7 +73,7 @@ def measure(points: Points, first_row: int = 0) -> tuple[Extent, np.ndarray]:
 def safe_arithmetic(dtype: np.dtype, extent: Extent, centers: np.ndarray | None) -> tuple[np.dtype, float]:
     """The dtype, and the power of two to multiply by, in which costs among rows and `centers` are exact."""
     if centers is not None:
-        magnitudes = np.abs(centers).max(axis=1).astype(np.float64)
+        magnitudes = np.maximum(centers.max(axis=1), -centers.min(axis=1)).astype(np.float64)
         extent = extent.merge(Extent(magnitudes.min(initial=np.inf, where=magnitudes > 0), magnitudes.max()))
     for candidate in (dtype, FLOAT64):
         if _SAFE_RANGE[candidate][0] <= extent.least and extent.greatest <= _SAFE_RANGE[candidate][1]:

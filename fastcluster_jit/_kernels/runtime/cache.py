@@ -16,6 +16,15 @@ from numba.core.caching import FunctionCache, NullCache
 from ..simd.target import MACHINE
 
 
+# Each is told True when a kernel begins to compile, and False when it is done.
+COMPILE_LISTENERS: list[Callable[[bool], None]] = []
+
+
+def _announce(compiling: bool) -> None:
+    for listener in list(COMPILE_LISTENERS):
+        listener(compiling)
+
+
 @functools.cache
 def _source_digest() -> bytes:
     digest = hashlib.sha256()
@@ -43,11 +52,15 @@ class SignatureCache(NullCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Unpickling a damaged file can raise anything, and compiling again is always right.
+        loaded = None
         with contextlib.suppress(Exception):
-            return self._files(sig).load_overload(sig, target_context)
-        return None
+            loaded = self._files(sig).load_overload(sig, target_context)
+        if loaded is None:
+            _announce(True)
+        return loaded
 
     def save_overload(self, sig: Any, data: Any) -> None:
+        _announce(False)
         # Numba raises RuntimeError when no folder is writable.
         with contextlib.suppress(OSError, RuntimeError):
             files = self._files(sig)

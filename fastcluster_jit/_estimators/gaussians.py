@@ -1,0 +1,204 @@
+"""What the mixture estimators share: starts, the loop, and everything that follows from their Gaussians."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import DensityMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._fit.em import Fitted
+from .._fit.loop import Loop, State
+from .._fit.mixture_search import MIXTURE_SEARCHES
+from .._fit.mixture_settings import MixtureSettings
+from .._fit.mixture_starts import START_METHODS, Given
+from .._kernels.gaussians import Posterior
+from .._models.covariances import COVARIANCE_TYPES, CovarianceType
+from .._models.gaussians import Gaussians, as_factors, as_mixing_weights
+from .._sources.arrays import as_parameter, as_weights, common_dtype
+from .._sources.blocks import Blocks
+from .._sources.options import Seed, as_count, as_flag, as_generator, as_non_negative, as_workers, choose
+from .._sources.passes import Passes
+from .base import Data, IterativeEstimator, Shapes
+
+
+class MixtureStep(NamedTuple):
+    """The state of a mixture's fit after an iteration. Later iterations do not change its arrays."""
+
+    iteration: int  # From 1, within its start.
+    objective: float  # As `lower_bound_`.
+    converged: bool
+    weights: np.ndarray
+    means: np.ndarray
+    covariances: np.ndarray
+    start: int  # Which of the `n_init` starts this is, from 0.
+
+
+class MixtureEstimator(DensityMixin, IterativeEstimator):
+    n_components: int
+    covariance_type: str
+    reg_covar: float | str
+    n_init: int
+    init_params: str
+    random_state: Seed
+    warm_start: bool
+    verbose_interval: int
+    refine: str | None
+
+    weights_: np.ndarray
+    means_: np.ndarray
+    covariances_: np.ndarray
+    precisions_: np.ndarray
+    precisions_cholesky_: np.ndarray
+    lower_bound_: float
+    n_iter_: int
+    converged_: bool
+
+    def fit(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the mixture to the rows of `X`. `y` is ignored."""
+        self._fit(X, sample_weight)
+        return self
+
+    def iterate(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> Iterator[MixtureStep]:
+        """Fit as `fit` does, yielding after each iteration. The estimator is fitted from the first on."""
+        return self._iterate(X, sample_weight)
+
+    def fit_predict(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> np.ndarray:
+        """Fit, and return each row's likeliest component."""
+        self._fit(X, sample_weight)
+        return self.predict(X)
+
+    def predict(self, X: Data) -> np.ndarray:
+        """Each row's likeliest component."""
+        return self._for_rows(X, "_labels")
+
+    def predict_proba(self, X: Data) -> np.ndarray:
+        """Each component's responsibility for each row, of shape (n_samples, n_components)."""
+        return self._for_rows(X, "_responsibilities")
+
+    def score_samples(self, X: Data) -> np.ndarray:
+        """Each row's log density."""
+        return self._for_rows(X, "_log_densities")
+
+    def score(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """The weighted mean of the rows' log densities."""
+        log_likelihood, total_weight = self._sum_for_rows(X, "_log_densities", sample_weight)
+        return log_likelihood / total_weight
+
+    def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Draw rows from the mixture. Returns them, ordered by component, and their components."""
+        check_is_fitted(self)
+        n_samples, rng = as_count(n_samples, "n_samples"), as_generator(self.random_state)
+        model = self._gaussians(np.shape(self.means_)[-1])
+        counts = rng.multinomial(n_samples, model.weights / model.weights.sum())
+        rows = rng.standard_normal((n_samples, model.means.shape[1]))
+        parts = np.split(rows, np.cumsum(counts)[:-1])
+        for part, mean, factor in zip(parts, model.means, model.expanded_factors(), strict=True):
+            np.add(model.kind.colour(part, factor), mean, out=part)
+        return rows.astype(common_dtype(np.asarray(self.means_)), copy=False), np.repeat(np.arange(len(counts)), counts)
+
+    def _kind(self) -> CovarianceType:
+        return choose(self.covariance_type, "covariance_type", COVARIANCE_TYPES)
+
+    def _gaussians(self, n_columns: int) -> Gaussians:
+        """The fitted attributes, checked, because users may set them and kernels trust their shapes.
+
+        Densities need no covariances, so those are left out.
+        """
+        kind, shape = self._kind(), (len(self.weights_), n_columns)
+        factors = as_parameter(self.precisions_cholesky_, "precisions_cholesky_", kind.shape(*shape))
+        if kind.dense and np.tril(factors, -1).any():
+            # Kernels need upper factors. Each round inverts the matrix, so two give the same precision.
+            workers = as_workers(self.n_threads)
+            for _ in range(2):
+                factors = kind.factorise(kind.precisions(factors, workers), workers)
+        weights = as_parameter(self.weights_, "weights_", shape[:1])
+        return Gaussians(kind, weights, as_parameter(self.means_, "means_", shape), np.empty(0), factors)
+
+    def _posterior(self, matrix: np.ndarray, table: bool = False) -> Posterior:
+        dtype = common_dtype(matrix, np.asarray(self.means_))
+        return self._gaussians(matrix.shape[1]).posterior(matrix, as_workers(self.n_threads), dtype, table)
+
+    def _labels(self, matrix: np.ndarray) -> np.ndarray:
+        return self._posterior(matrix).labels
+
+    def _responsibilities(self, matrix: np.ndarray) -> np.ndarray:
+        return self._posterior(matrix, table=True).responsibilities
+
+    def _log_densities(self, matrix: np.ndarray) -> np.ndarray:
+        return self._posterior(matrix).log_densities
+
+    def _given(self, kind: CovarianceType, shape: tuple[int, int]) -> Given:
+        return Given(None, None, None)
+
+    def _last_fit(self, kind: CovarianceType, shape: tuple[int, int]) -> Given:
+        means = as_parameter(self.means_, "means_, from which warm_start goes on,", shape)
+        covariances = as_parameter(self.covariances_, "covariances_", kind.shape(*shape))
+        as_factors(covariances, "covariances_", kind, shape, as_workers(self.n_threads))
+        return Given(as_mixing_weights(self.weights_, "weights_", shape[0]), means, covariances)
+
+    def _settings(self, n_columns: int) -> MixtureSettings:
+        automatic = isinstance(self.reg_covar, str) and self.reg_covar == "auto"
+        return MixtureSettings(
+            self._kind(),
+            as_count(self.n_components, "n_components"),
+            None if automatic else as_non_negative(self.reg_covar, "reg_covar"),
+            choose(self.init_params, "init_params", START_METHODS),
+            choose(self.refine, "refine", MIXTURE_SEARCHES),
+            as_non_negative(self.tol, "tol"),
+            as_count(self.max_iter, "max_iter", 0),
+            as_count(self.n_init, "n_init"),
+            as_generator(self.random_state),
+            as_workers(self.n_threads),
+        )
+
+    def _beginning(self, n_columns: int) -> tuple[Given, float]:
+        """What is known of the start, and its lower bound."""
+        as_count(self.verbose_interval, "verbose_interval")
+        shape = self.n_components, n_columns
+        if as_flag(self.warm_start, "warm_start") and hasattr(self, "converged_"):
+            return self._last_fit(self._kind(), shape), self.lower_bound_
+        return self._given(self._kind(), shape), -math.inf
+
+    def _loop(self, matrix: np.ndarray, sample_weight: Any) -> Loop[Fitted]:
+        settings = self._settings(matrix.shape[1])
+        problem = settings.problem(matrix, as_weights(sample_weight, len(matrix)))
+        return settings.loop(problem, *self._beginning(matrix.shape[1]))
+
+    def _pass_loop(self, blocks: Blocks) -> tuple[Loop[Fitted], Passes]:
+        passes = self._passes(blocks, as_count(self.n_components, "n_components"), "n_components")
+        return self._settings(passes.n_columns).pass_loop(passes, *self._beginning(passes.n_columns)), passes
+
+    def _attributes(self, state: State[Fitted]) -> dict[str, Any]:
+        return self._parameters(state.solver.model())
+
+    def _parameters(self, fitted: Fitted) -> dict[str, Any]:
+        (kind, weights, means, covariances, factors, _), bounds, dtype = fitted[:3]
+        arrays = {
+            "weights_": weights,
+            "means_": means,
+            "covariances_": covariances,
+            "precisions_": kind.precisions(factors, as_workers(self.n_threads)),
+            "precisions_cholesky_": factors,
+        }
+        attributes: dict[str, Any] = {name: array.astype(dtype) for name, array in arrays.items()}
+        return attributes | {"lower_bound_": bounds[-1] if bounds else -math.inf, "lower_bounds_": bounds}
+
+    def _step(self, state: State[Fitted]) -> MixtureStep:
+        parameters = self.weights_, self.means_, self.covariances_
+        return MixtureStep(self.n_iter_, self.lower_bound_, self.converged_, *parameters, state.start)
+
+    def _shapes(self, attributes: dict[str, Any]) -> Shapes:
+        shape = len(attributes["weights_"]), attributes["n_features_in_"]
+        matrices = dict.fromkeys(("covariances_", "precisions_", "precisions_cholesky_"), self._kind().shape(*shape))
+        return {"weights_": shape[:1], "means_": shape} | matrices
+
+    def _restored_state(self, state: dict[str, Any], shapes: Shapes) -> dict[str, Any]:
+        as_mixing_weights(self.weights_, "weights_", len(self.weights_))
+        if not self._kind().diagonals(self.precisions_cholesky_).min() > 0:
+            raise ValueError("precisions_cholesky_ has a diagonal entry that is not positive")
+        return {}

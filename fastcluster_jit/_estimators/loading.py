@@ -1,0 +1,40 @@
+"""Opening a saved model."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from . import archive
+from .bayesian import BayesianGaussianMixture
+from .bisecting import BisectingKMeans
+from .kmeans import KMeans
+from .minibatch import MiniBatchKMeans
+from .mixture import GaussianMixture
+
+_CLASSES = {
+    cls.__name__: cls for cls in (KMeans, MiniBatchKMeans, BisectingKMeans, GaussianMixture, BayesianGaussianMixture)
+}
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open a model that `save` wrote. Nothing in the file is run as code.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a saved model, or comes from a newer release.
+    """
+    with open(path, "rb") as file:
+        try:
+            name, parts = archive.read(file)
+            if name not in _CLASSES:
+                raise archive.UnreadableError(f"it holds a {name}, which this release lacks. Upgrade fastcluster_jit.")
+            model = _CLASSES[name](**parts["parameters"])
+            model._restore(parts["attributes"], parts["state"])
+        except archive.UnreadableError as error:
+            raise ValueError(f"{os.fspath(path)}: {error}") from None
+        except Exception as error:  # Damage can make zipfile, NumPy, JSON or a check of ours raise nearly anything.
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+            raise ValueError(f"{os.fspath(path)}: the saved model is damaged: {cause}.") from error
+    return model

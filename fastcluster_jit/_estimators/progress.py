@@ -1,0 +1,72 @@
+"""The progress bar of `verbose`."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from .._fit.loop import Loop, State
+from .._kernels.runtime.cache import COMPILE_LISTENERS
+
+
+@functools.cache
+def _bar_class() -> Any:
+    from tqdm.auto import tqdm
+
+    class Bar(tqdm):
+        monitor_interval = 0  # Its thread would outlive the fit.
+
+    Bar.set_lock(threading.RLock())  # tqdm's own lock would settle multiprocessing's start method.
+    return Bar
+
+
+class Progress:
+    """It shows nothing unless it has a bar."""
+
+    def __init__(self, bar: Any = None) -> None:
+        self._bar, self._status = bar, "starting"
+
+    def on_compile(self, compiling: bool) -> None:
+        self._bar.set_postfix_str("compiling a kernel, for this first use only" if compiling else self._status)
+
+    def _report(self, loop: Loop[Any], state: State[Any]) -> None:
+        start = f"start {state.start + 1} of {loop.n_starts}, " if loop.n_starts > 1 else ""
+        self._status = f"{start}objective {state.solver.objective():.8g}{', converged' * bool(state.solver.converged)}"
+        self._bar.set_postfix_str(self._status)
+
+    def _shown(self, loop: Loop[Any]) -> Iterator[State[Any]]:
+        bar = self._bar
+        for state in loop:
+            if state.iteration == 1:
+                bar.reset(loop.max_iter)
+            # An objective can cost a pass over the rows, so it is found only when the bar is drawn.
+            if bar.update() or state.iteration == 1:
+                self._report(loop, state)
+            yield state
+        bar.n = bar.total = loop.best.iteration
+        self._report(loop, loop.best)
+
+    def follow(self, loop: Loop[Any]) -> Iterator[State[Any]]:
+        return iter(loop) if self._bar is None else self._shown(loop)
+
+    def finish(self, loop: Loop[Any]) -> State[Any]:
+        for _ in self.follow(loop):
+            pass
+        return loop.best
+
+
+@contextlib.contextmanager
+def progress_of(title: str, verbose: bool) -> Iterator[Progress]:
+    if not verbose:
+        yield Progress()
+        return
+    with _bar_class()(desc=title, postfix="starting", miniters=1, dynamic_ncols=True) as bar:
+        progress = Progress(bar)
+        COMPILE_LISTENERS.append(progress.on_compile)
+        try:
+            yield progress
+        finally:
+            COMPILE_LISTENERS.remove(progress.on_compile)

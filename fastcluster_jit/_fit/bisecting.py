@@ -1,0 +1,216 @@
+"""Bisecting k-means: the worst cluster is cut in two, again and again.
+
+How a cluster is cut does not depend on the others. So all whose turn may soon come are cut together,
+and each cut waits until its turn does come.
+"""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.meters import Descend
+from .._kernels.norms import Norm
+from .._models.centers import CenterRule
+from .._models.medians import list_members
+from .._models.sparse_sums import sums_of
+from .._sources.points import NO_INDEX, Points
+from . import loop
+from .halves import draw_from_each, halving
+from .nearest import meter_for, own_costs
+
+# From some rows, the cluster of each, the number of clusters and a generator, two centres for each: (m, 2, d).
+PairSeeder = Callable[[Points, Norm, np.ndarray, int, np.random.Generator], np.ndarray]
+_SOON = 1 / 3  # A cluster's turn may soon come if its score is this share of the best.
+_MOST_FAILURES = 3
+_TRIALS = 3
+
+
+def _weights(points: Points) -> np.ndarray:
+    return points.weights if len(points.weights) else np.ones(points.size)
+
+
+def _row_costs(points: Points, norm: Norm, picks: np.ndarray, parents: np.ndarray) -> np.ndarray:
+    return own_costs(points, norm, points.gather(picks), parents)
+
+
+def random_pairs(points: Points, norm: Norm, parents: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    picks = draw_from_each(points, parents, _weights(points), rng.random((2, count)))
+    pairs = points.gather(picks.T.ravel()).reshape(count, 2, -1)
+    twins = np.flatnonzero((pairs[:, 0] == pairs[:, 1]).all(axis=1))
+    if len(twins):
+        others = _weights(points) * (_row_costs(points, norm, picks[0], parents) > 0)
+        seconds = draw_from_each(points, parents, others, rng.random((1, count)))[0]
+        pairs[twins, 1] = points.gather(np.where(seconds < 0, picks[0], seconds)[twins])
+    return pairs
+
+
+def plusplus_pairs(points: Points, norm: Norm, parents: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    firsts = draw_from_each(points, parents, _weights(points), rng.random((1, count)))[0]
+    costs = _row_costs(points, norm, firsts, parents)
+    trials = draw_from_each(points, parents, points.weighted(costs), rng.random((_TRIALS, count)))
+    trials = np.where(trials < 0, firsts, trials)
+    totals = [
+        np.bincount(parents, points.weighted(np.minimum(costs, _row_costs(points, norm, trial, parents))), count)
+        for trial in trials
+    ]
+    seconds = trials[np.argmin(totals, axis=0), np.arange(count)]
+    return points.gather(np.column_stack([firsts, seconds]).ravel()).reshape(count, 2, -1)
+
+
+class Cutter(NamedTuple):
+    """What is the same for every cut."""
+
+    norm: Norm
+    rule: CenterRule
+    seed: PairSeeder
+    n_starts: int
+    tol: float
+    max_iter: int
+    by_size: bool  # Whether a cluster's score is its weight, and not its cost.
+    rng: np.random.Generator
+
+    def cut(self, points: Points, parents: np.ndarray, count: int) -> _Cuts:
+        best = None
+        for _ in range(self.n_starts):
+            halves = self.seed(points, self.norm, parents, count, self.rng)
+            # A step saves its squared shift, so this stops when a step saves less than `tol` of the cost.
+            lloyd = halving(points, self.norm, self.rule, parents, halves, self.tol * points.n_columns)
+            n_iter = loop.run(lloyd, self.max_iter).iteration
+            cuts = _Cuts(lloyd.labels, lloyd.centers, lloyd.cluster_costs(), lloyd.sums.weights, n_iter)
+            best = cuts if best is None else best.or_better(cuts)
+        assert best is not None
+        return best
+
+
+class _Cuts(NamedTuple):
+    labels: np.ndarray
+    centers: np.ndarray  # These three are by half.
+    costs: np.ndarray
+    weights: np.ndarray
+    n_iter: int
+
+    def or_better(self, other: _Cuts) -> _Cuts:
+        own, rival = (cuts.costs.reshape(-1, 2).sum(axis=1) for cuts in (self, other))
+        better = (rival < own * (1 - 1e-6)).repeat(2)
+        masks = better[self.labels], better[:, None], better, better
+        parts = (np.where(mask, new, old) for mask, new, old in zip(masks, other, self, strict=False))
+        return _Cuts._make([*parts, max(self.n_iter, other.n_iter)])
+
+
+class _Node:
+    __slots__ = ("center", "cost", "halves", "n_failures", "positions", "weight")
+
+    def __init__(self, positions: np.ndarray, center: np.ndarray, cost: float, weight: float) -> None:
+        self.positions, self.center, self.cost, self.weight = positions, center, cost, weight
+        self.halves: tuple[_Node, _Node] | None = None
+        self.n_failures = 0
+
+
+class Tree(NamedTuple):
+    centers: np.ndarray  # For each node. The root is first.
+    children: np.ndarray  # See `Descend`.
+
+    def descend(self, points: Points, norm: Norm) -> np.ndarray:
+        steps_per_row = len(self.children).bit_length() * (15 + points.entries_per_row / 4)
+        chunk_size, labels = points.chunk_size(steps_per_row), np.empty(points.size, np.int32)
+        task = Descend(meter_for(points, norm, self.centers), self.children, chunk_size, labels)
+        points.run(task, chunk_size, steps_per_row)
+        return labels
+
+
+class Bisection:
+    """A solver whose step is one batch of cuts, and every turn that those allow."""
+
+    cycling = False
+
+    def __init__(self, points: Points, cutter: Cutter, n_clusters: int, inertia: Callable[[float], float]) -> None:
+        self._inertia, self.most_steps = inertia, n_clusters * (1 + 2 * _MOST_FAILURES)
+        self.points, self._cutter, self._n_clusters = points.copied(), cutter, n_clusters
+        # The root's own centre and cost are found only if it is never cut.
+        root = _Node(
+            np.arange(points.size, dtype=np.int32), points.gather(np.zeros(1, np.intp))[0], np.inf, points.total_weight
+        )
+        self._nodes, self._children = [root], [-1]
+        self._waiting: list[tuple[float, int]] = []
+        self._enqueue(0)
+        self.n_iter, self.converged = 0, False
+
+    def _enqueue(self, number: int) -> None:
+        node = self._nodes[number]
+        if node.cost > 0 and len(node.positions) > 1 and node.n_failures < _MOST_FAILURES:
+            heapq.heappush(self._waiting, (-(node.weight if self._cutter.by_size else node.cost), number))
+
+    @property
+    def _n_turns_left(self) -> int:
+        return self._n_clusters - (len(self._nodes) + 1) // 2
+
+    def _cut(self, batch: list[_Node]) -> None:
+        positions = np.concatenate([node.positions for node in batch])
+        parents = np.arange(len(batch), dtype=np.int32).repeat([len(node.positions) for node in batch])
+        points = self.points if len(self._nodes) == 1 else self.points.take(positions)
+        cuts = self._cutter.cut(points, parents, len(batch))
+        members, ends = list_members(points, cuts.labels, 2 * len(batch))
+        positions, ends, self.n_iter = positions.take(members), ends.tolist(), max(self.n_iter, cuts.n_iter)
+        spans = [positions[start:stop] for start, stop in itertools.pairwise(ends)]
+        halves = list(map(_Node, spans, cuts.centers, cuts.costs.tolist(), cuts.weights.tolist()))
+        for node, first, second in zip(batch, halves[::2], halves[1::2], strict=True):
+            if len(first.positions) and len(second.positions):
+                node.halves = first, second
+            else:
+                node.n_failures += 1
+
+    def step(self, last: bool) -> None:
+        waiting, nodes, soon = self._waiting, self._nodes, list[int]()
+        threshold = waiting[0][0] * _SOON if waiting else 0
+        while waiting and waiting[0][0] <= threshold and len(soon) < self._n_turns_left:
+            soon.append(heapq.heappop(waiting)[1])
+        if soon:
+            self._cut([nodes[number] for number in soon if nodes[number].halves is None])
+        for number in soon:
+            self._enqueue(number)
+        while self._n_turns_left and waiting and (halves := nodes[waiting[0][1]].halves):
+            number = heapq.heappop(waiting)[1]
+            self._children[number], nodes[number].positions = len(nodes), NO_INDEX
+            for half in halves:
+                nodes.append(half)
+                self._children.append(-1)
+                self._enqueue(len(nodes) - 1)
+        self.converged = not (self._n_turns_left and waiting)
+        if self.converged and len(nodes) == 1:
+            self._settle_root()
+
+    def _settle_root(self) -> None:
+        root, points, labels = self._nodes[0], self.points, np.zeros(self.points.size, np.int32)
+        self._cutter.rule(sums_of(points, root.center[None], labels), root.center[None], np.zeros(1, np.intp))
+        root.cost = float(
+            points.weighted(own_costs(points, self._cutter.norm, root.center[None], labels)).sum(dtype=float)
+        )
+
+    def loss(self) -> float:
+        return sum(node.cost for node, child in zip(self._nodes, self._children, strict=True) if child < 0)
+
+    def objective(self) -> float:
+        return self._inertia(self.loss())
+
+    def model(self) -> tuple[Tree, np.ndarray, np.ndarray, np.ndarray]:
+        """The tree, a label for each position, and each cluster's centre and weight. Leaves count left to right."""
+        children, leaves, unvisited = np.array(self._children, np.int32), list[_Node](), [0]
+        while unvisited:
+            number = unvisited.pop()
+            if self._children[number] < 0:
+                children[number] = ~len(leaves)
+                leaves.append(self._nodes[number])
+            else:
+                unvisited += [self._children[number] + 1, self._children[number]]
+        labels = np.empty(self.points.size, np.int32)
+        for label, leaf in enumerate(leaves):
+            labels[leaf.positions] = label
+        n_missing = self._n_clusters - len(leaves)
+        centers = np.array([leaf.center for leaf in leaves + leaves[:1] * n_missing])
+        weights = np.array([leaf.weight for leaf in leaves] + [0.0] * n_missing)
+        return Tree(np.array([node.center for node in self._nodes]), children), labels, centers, weights

@@ -1,0 +1,174 @@
+"""Costs from sparse rows to dense centres.
+
+A cost is that of the row's own columns, plus the centre's whole size less its size in those columns.
+That difference cancels where a row is near its centre, so there it is taken in twice float64's digits.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .norms import Norm, add_term, to_distance
+from .rows import TILE
+from .runtime.helpers import helper, record
+from .runtime.scratch import Scratch, empty
+from .simd.across import min_lanes
+from .simd.block import Block
+from .simd.lanes import bits, cast, lowest_bit, minimum
+from .simd.memory import full_like, load, registers, store, zeros
+from .sparse_rows import SparseRows
+from .tile import pack
+
+COLUMNS_PER_CHUNK = 1024
+_NEAR = 1 / 8  # Below this share of a row's own size, a cost has lost digits.
+
+
+@helper
+def _add_exactly(high: Any, low: Any, term: Any) -> tuple[Any, Any]:
+    total = high + term
+    taken = total - high
+    return total, low + ((high - (total - taken)) + (term - taken))
+
+
+@record
+class MeasureCenters(NamedTuple):
+    """Finds each centre's cost from the origin, as a high and a low part."""
+
+    norm: Norm
+    centers: np.ndarray
+    sizes: np.ndarray  # (k, 2) float64
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        center = self.centers[chunk]
+        highs = lows = blank = registers(self.sizes, 1, 2)
+        for column in range(0, len(center), blank.width):
+            values = cast(load(center, column, blank, len(center) - column), np.float64)
+            highs, lows = _add_exactly(highs, lows, add_term(self.norm, blank, values, blank))
+        lanes = empty(scratch, 2 * blank.width, np.float64)
+        store(lanes, 0, highs)
+        store(lanes, blank.width, lows)
+        high = low = 0.0
+        for lane in lanes:
+            high, low = _add_exactly(high, low, lane)
+        self.sizes[chunk, 0], self.sizes[chunk, 1] = high, low
+
+
+@record
+class SparseMeter(NamedTuple):
+    """See `Meter`."""
+
+    rows: SparseRows
+    norm: Norm
+    centers: np.ndarray
+    sizes: np.ndarray  # From `MeasureCenters`.
+
+    def prefetch(self, matrix: np.ndarray, row: int) -> None:
+        pass
+
+    def cost(self, matrix: np.ndarray, row: int, center: int) -> float:
+        rows, size = self.rows, self.sizes[center, 0]
+        inside = covered = 0.0
+        for at in range(rows.ends[row], rows.ends[row + 1]):
+            entry = np.float64(self.centers[center, rows.columns[at]])
+            inside = add_term(self.norm, inside, np.float64(rows.values[at]), entry)
+            covered = add_term(self.norm, covered, entry, 0.0)
+        if inside + (size - covered) > 1e-2 * size:
+            return inside + (size - covered)
+        high, low = size, self.sizes[center, 1]
+        for at in range(rows.ends[row], rows.ends[row + 1]):
+            entry = np.float64(self.centers[center, rows.columns[at]])
+            high, low = _add_exactly(high, low, -add_term(self.norm, 0.0, entry, 0.0))
+        return inside + (high + low if high + low > 1e-28 * size else 0.0)
+
+
+@record
+class TransposeCenters(NamedTuple):
+    centers: np.ndarray
+    order: np.ndarray  # The centre in each lane.
+    panel: np.ndarray  # (d, lanes)
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        first = chunk * COLUMNS_PER_CHUNK
+        pack(self.centers, self.order, first, self.panel[first : first + COLUMNS_PER_CHUNK], 0)
+
+
+@record
+class SparseSearch(NamedTuple):
+    """Compares each row with every centre. Of the outputs, those that have no rows are left out."""
+
+    meter: SparseMeter
+    panel: np.ndarray  # (d, lanes): the centres along the lanes, in whole registers.
+    sizes: np.ndarray  # For each lane, in the rows' dtype. Padding is infinite.
+    excluded: np.ndarray  # For each row, a centre that it may not choose; or empty.
+    rooted: bool
+    chunk_size: int
+    labels: np.ndarray
+    costs: np.ndarray
+    table: np.ndarray  # (n, k)
+    tiled_table: np.ndarray  # (n_tiles, at least k, TILE)
+
+    def estimate(self, row: int, lane: int, blank: Block, costs: np.ndarray) -> Block:
+        """Write the row's costs to as many lanes as `blank` has. Returns its own size, in every lane."""
+        rows, norm = self.meter.rows, self.meter.norm
+        inside = covered = blank
+        own = nothing = registers(costs, 1, 1)
+        for at in range(rows.ends[row], rows.ends[row + 1]):
+            entries, value = load(self.panel, (rows.columns[at], lane), blank), rows.values[at]
+            inside, covered = add_term(norm, inside, entries, value), add_term(norm, covered, entries, blank)
+            own = add_term(norm, own, nothing, value)
+        store(costs, lane, inside + (load(self.sizes, lane, blank) - covered))
+        return own
+
+    def least(self, costs: np.ndarray) -> float:
+        least = full_like(registers(costs, 1, 1), np.inf)
+        for lane in range(0, len(costs), least.width):
+            least = minimum(load(costs, lane, least), least)
+        return min_lanes(least)
+
+    def compare(self, position: int, costs: np.ndarray) -> None:
+        rows, own, wide = self.meter.rows, registers(costs, 1, 1), registers(costs, 1, 4)
+        row, lane = rows.row_at(position), 0
+        while lane + wide.width <= len(costs):
+            own, lane = self.estimate(row, lane, wide, costs), lane + wide.width
+        while lane < len(costs):
+            own, lane = self.estimate(row, lane, registers(costs, 1, 1), costs), lane + own.width
+        if len(self.excluded):
+            costs[self.excluded[position]] = np.inf
+
+        least, doubt = self.least(costs), own * _NEAR
+        if bits(doubt > least):
+            if len(self.labels):
+                rounding = 8 * np.finfo(costs.dtype).eps * (rows.ends[row + 1] - rows.ends[row] + 4)
+                doubt = minimum(doubt, own * rounding + least)
+            for lane in range(0, len(costs), own.width):
+                mask = bits(load(costs, lane, own) <= doubt)
+                while mask:
+                    center, mask = lane + lowest_bit(mask), mask & mask - 1
+                    costs[center] = self.meter.cost(rows.values, row, center)
+            least = self.least(costs)
+        if len(self.labels):
+            label = 0
+            for lane in range(len(costs) - own.width, -1, -own.width):
+                mask = bits(load(costs, lane, own) == least)
+                label = lane + lowest_bit(mask) if mask else label
+            self.labels[position] = label
+            self.costs[position] = to_distance(self.meter.norm, least) if self.rooted else least
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        size, n_centers = self.meter.rows.size, len(self.meter.centers)
+        tiled, blank = len(self.tiled_table) > 0, registers(self.sizes, 1, 1)
+        tile = empty(scratch, (TILE if tiled else 1, len(self.sizes)), self.sizes.dtype)
+        lanes = empty(scratch, TILE, np.int32)
+        for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, size), TILE):
+            store(lanes, 0, zeros(lanes, 1, TILE))
+            for at in range(min(TILE, size - start)):
+                costs, lanes[at] = tile[at if tiled else 0], at
+                self.compare(start + at, costs)
+                for lane in range(0, n_centers if len(self.table) else 0, blank.width):
+                    found = load(costs, lane, blank)
+                    found = to_distance(self.meter.norm, found) if self.rooted else found
+                    store(self.table, (start + at, lane), found, n_centers - lane)
+            if tiled:
+                pack(tile, lanes, 0, self.tiled_table[start // TILE, :n_centers], 0)

@@ -1,0 +1,60 @@
+"""Centre rules' view of clusters of sparse rows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._kernels.recenter import MEAN, UNIT_MEAN
+from .._kernels.sparse_means import SparseMeans
+from .._sources.points import Points, set_bits
+from .medians import select_sparse_medians
+from .sums import ClusterSums, Sums
+
+
+class SparseSums(Sums):
+    """It keeps no sums, which would be as large as the centres twice over. `scatters` date from the last `follow`."""
+
+    def __init__(self, points: Points, centers: np.ndarray, labels: np.ndarray) -> None:
+        self.points, self.labels, self._counted = points, labels, labels.copy()
+        self.counts = np.bincount(labels, minlength=len(centers))
+        self.scatters, self.changed = np.zeros(len(centers)), self.counts > 0
+        self._weigh()
+
+    def _weigh(self) -> None:
+        weights = self.points.weights
+        self.weights = np.bincount(self.labels, weights, len(self.counts)) if len(weights) else self.counts * 1.0
+
+    def move_rows(self, moved: np.ndarray) -> float:
+        movers = set_bits(moved)
+        left, joined = (np.bincount(side[movers], minlength=len(self.counts)) for side in (self._counted, self.labels))
+        self._counted[movers] = self.labels[movers]
+        self.counts += joined - left
+        self.changed |= joined + left > 0
+        self._weigh()
+        return float(self.points.weights[movers].sum()) if len(self.points.weights) else len(movers)
+
+    def follow(self, clusters: np.ndarray, centers: np.ndarray, target: int) -> np.ndarray:
+        points, results = self.points, np.empty((2, len(clusters)))
+        order = np.argsort(-self.counts[clusters], kind="stable")
+        # Each thread begins at its own end of the list, so the large clusters are dealt out to both ends.
+        order = np.concatenate([order[::2], order[1::2]])
+        task = SparseMeans(
+            points.rows, points.weights, self.labels, clusters[order], target == UNIT_MEAN, centers, *results
+        )
+        steps = self.counts[clusters].sum() * (30 + 4 * points.entries_per_row) + 2 * len(clusters) * points.n_columns
+        points.workers.run(task, len(clusters), steps)
+        self.scatters[task.clusters] = task.scatters
+        return task.squared_shifts[np.argsort(order)]
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        occupied, means = self.counts.nonzero()[0], np.zeros((len(self.counts), self.points.n_columns))
+        wide = SparseSums(self.points.but(dtype=means.dtype), means, self.labels)
+        wide.follow(occupied, means, MEAN)
+        return self.weights[occupied], means[occupied], wide.scatters[occupied]
+
+    def move_to_medians(self, clusters: np.ndarray, centers: np.ndarray) -> np.ndarray:
+        return select_sparse_medians(self.points, self.labels, self.weights, clusters, centers)
+
+
+def sums_of(points: Points, centers: np.ndarray, labels: np.ndarray) -> ClusterSums | SparseSums:
+    return (SparseSums if points.sparse else ClusterSums)(points, centers, labels)
