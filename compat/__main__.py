@@ -43,7 +43,9 @@ def main() -> int:
     options = ["-q", "--tb=no", "-rN", "--disable-warnings", "-p", "no:cacheprovider", "-c", os.devnull]
     with tempfile.TemporaryDirectory() as folder:
         paths = [str(root / module) for module in MODULES]
-        status = pytest.main([*options, f"--rootdir={root}", f"--basetemp={folder}", *paths, *sys.argv[1:]], [substitution])
+        status = pytest.main(
+            [*options, f"--rootdir={root}", f"--basetemp={folder}", *paths, *sys.argv[1:]], [substitution]
+        )
     ran = status in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
     return 0 if report(list(substitution.outcomes.values())) and ran else 1
 

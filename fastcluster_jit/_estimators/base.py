@@ -214,6 +214,7 @@ class Estimator(BaseEstimator):
 class IterativeEstimator(Estimator):
     max_iter: int
     tol: float
+    _unconverged = "The fit did not converge within max_iter={}. Raise max_iter or tol."
 
     def _loop(self, matrix: np.ndarray, sample_weight: Any) -> Loop[Any]:
         """Check everything, and set up a fit without changing the estimator."""
@@ -234,7 +235,7 @@ class IterativeEstimator(Estimator):
         if state.solver.cycling:
             yield f"The labels began to repeat after {state.iteration} iterations without converging."
         elif not state.solver.converged and self.tol > 0 and self.max_iter > 0:
-            yield f"The fit did not converge within max_iter={self.max_iter}. Raise max_iter or tol."
+            yield self._unconverged.format(self.max_iter)
 
     def _prepare(self, X: Any, sample_weight: Any) -> tuple[Loop[Any], dict[str, Any]]:
         blocks = self._blocks(X, sample_weight)

@@ -48,6 +48,11 @@ class MixtureEstimator(DensityMixin, IterativeEstimator):
     warm_start: bool
     verbose_interval: int
     refine: str | None
+    # Programs filter on these words of scikit-learn's.
+    _unconverged = (
+        "Best performing initialization did not converge. Try different init parameters, or increase max_iter, tol, "
+        "or check for degenerate data. It stopped at max_iter={}."
+    )
 
     weights_: np.ndarray
     means_: np.ndarray

@@ -53,6 +53,7 @@ class MiniBatchKMeans(CenterEstimator):
     max_iter : int, default=100
         The most rows to draw, in multiples of their number.
     batch_size : int, default=1024
+        `fit` raises it to 16 rows a cluster for medians, and to two entries a column for sparse input.
     verbose : int, default=0
         Show a progress bar.
     compute_labels : bool, default=True
@@ -221,6 +222,9 @@ class MiniBatchKMeans(CenterEstimator):
         # Batches are drawn by weight and then count each row once, so the first centres must count likewise.
         first = first._replace(weights=first.weights * (min(init_size, len(X)) / (first.weights.sum() or 1)))
         batch_size = max(batch_size, _ROWS_PER_MEDIAN * n_clusters) if learner.rule is medians else batch_size
+        if points.sparse:
+            # A step touches every column of every centre, so a batch must have enough entries to pay for that.
+            batch_size = max(batch_size, int(2 * points.n_columns / max(points.entries_per_row, 1)))
         batch_size = min(batch_size, len(X))
         solver = MiniBatchSolver(learner, first.scaled(scale, learner.norm), points, batch_size, tol, patience)
         progress.finish(Loop(lambda: solver, 1, max_iter * len(X) // batch_size))
@@ -228,7 +232,7 @@ class MiniBatchKMeans(CenterEstimator):
 
     def _outcome(self, averages: Averages, dtype: np.dtype, rows: Rows | None, total_weight: float) -> dict[str, Any]:
         metric = self._metric()
-        centers = averages.centers(dtype, metric.unit_rows)
+        centers = averages.centers(dtype, metric.unit_rows).copy()
         attributes = {"cluster_centers_": centers, "inertia_": averages.usual_cost * metric.cost_factor * total_weight}
         if not as_flag(self.compute_labels, "compute_labels") or rows is None:
             return attributes | {"labels_": None}

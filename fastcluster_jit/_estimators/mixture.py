@@ -155,14 +155,13 @@ class GaussianMixture(MixtureEstimator):
     def _given(self, kind: CovarianceType, shape: tuple[int, int]) -> Given:
         weights = means = covariances = None
         if self.weights_init is not None:
-            weights = as_mixing_weights(self.weights_init, "weights_init", shape[0])
+            weights = as_mixing_weights(self.weights_init, "weights_init", shape[0], "weights")
         if self.means_init is not None:
-            means = as_parameter(self.means_init, "means_init", shape)
+            means = as_parameter(self.means_init, "means_init", shape, "means")
         if self.precisions_init is not None:
-            workers = as_workers(self.n_threads)
-            covariances = kind.precisions(
-                as_factors(self.precisions_init, "precisions_init", kind, shape, workers), workers
-            )
+            workers, title = as_workers(self.n_threads), f"{self.covariance_type} precision"
+            factors = as_factors(self.precisions_init, "precisions_init", kind, shape, workers, title)
+            covariances = kind.precisions(factors, workers)
         return Given(weights, means, covariances)
 
     def _parameters(self, fitted: Fitted) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import heapq
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -23,15 +23,19 @@ from . import loop
 from .halves import draw_from_each, halving
 from .nearest import meter_for, own_costs
 
-# From some rows, the cluster of each, the number of clusters and a generator, two centres for each: (m, 2, d).
+# From some rows, their clusters in ascending order, the number of clusters and a generator, two centres for each: (m, 2, d).
 PairSeeder = Callable[[Points, Norm, np.ndarray, int, np.random.Generator], np.ndarray]
 _SOON = 1 / 3  # A cluster's turn may soon come if its score is this share of the best.
 _MOST_FAILURES = 3
 _TRIALS = 3
+_BATCH_BYTES = 2**24  # A batch's rows and centres stay in cache from one iteration to the next.
 
 
-def _weights(points: Points) -> np.ndarray:
-    return points.weights if len(points.weights) else np.ones(points.size)
+def _draw_by_weight(points: Points, parents: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    if len(points.weights):
+        return draw_from_each(points, parents, points.weights, uniforms)
+    ends = parents.searchsorted(np.arange(uniforms.shape[1] + 1, dtype=np.int32))
+    return ends[:-1] + (uniforms * np.diff(ends)).astype(np.intp)
 
 
 def _row_costs(points: Points, norm: Norm, picks: np.ndarray, parents: np.ndarray) -> np.ndarray:
@@ -39,18 +43,18 @@ def _row_costs(points: Points, norm: Norm, picks: np.ndarray, parents: np.ndarra
 
 
 def random_pairs(points: Points, norm: Norm, parents: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    picks = draw_from_each(points, parents, _weights(points), rng.random((2, count)))
+    picks = _draw_by_weight(points, parents, rng.random((2, count)))
     pairs = points.gather(picks.T.ravel()).reshape(count, 2, -1)
     twins = np.flatnonzero((pairs[:, 0] == pairs[:, 1]).all(axis=1))
     if len(twins):
-        others = _weights(points) * (_row_costs(points, norm, picks[0], parents) > 0)
+        others = points.weighted(_row_costs(points, norm, picks[0], parents) > 0)
         seconds = draw_from_each(points, parents, others, rng.random((1, count)))[0]
         pairs[twins, 1] = points.gather(np.where(seconds < 0, picks[0], seconds)[twins])
     return pairs
 
 
 def plusplus_pairs(points: Points, norm: Norm, parents: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    firsts = draw_from_each(points, parents, _weights(points), rng.random((1, count)))[0]
+    firsts = _draw_by_weight(points, parents, rng.random((1, count)))[0]
     costs = _row_costs(points, norm, firsts, parents)
     trials = draw_from_each(points, parents, points.weighted(costs), rng.random((_TRIALS, count)))
     trials = np.where(trials < 0, firsts, trials)
@@ -164,13 +168,20 @@ class Bisection:
             else:
                 node.n_failures += 1
 
+    def _batches(self, nodes: list[_Node]) -> Iterator[list[_Node]]:
+        points = self.points
+        row_bytes, pair_bytes = 24 + points.entries_per_row * points.dtype.itemsize, 64 * points.n_columns
+        ends = np.cumsum([len(node.positions) * row_bytes + pair_bytes for node in nodes]) // _BATCH_BYTES
+        for _, members in itertools.groupby(range(len(nodes)), ends.tolist().__getitem__):
+            yield [nodes[at] for at in members]
+
     def step(self, last: bool) -> None:
         waiting, nodes, soon = self._waiting, self._nodes, list[int]()
         threshold = waiting[0][0] * _SOON if waiting else 0
         while waiting and waiting[0][0] <= threshold and len(soon) < self._n_turns_left:
             soon.append(heapq.heappop(waiting)[1])
-        if soon:
-            self._cut([nodes[number] for number in soon if nodes[number].halves is None])
+        for batch in self._batches([nodes[number] for number in sorted(soon) if nodes[number].halves is None]):
+            self._cut(batch)
         for number in soon:
             self._enqueue(number)
         while self._n_turns_left and waiting and (halves := nodes[waiting[0][1]].halves):

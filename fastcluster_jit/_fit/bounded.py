@@ -11,7 +11,8 @@ from .._kernels.rows import TILE
 from .._kernels.seeding import FillTable, TabledCandidates
 from .._sources.buffers import aligned_empty
 from .._sources.points import SMALL, Points, ceil_div
-from .groups import CenterGroups, drift_bounds
+from .groups import CenterGroups
+from .nearest import drift_bounds
 from .screening import Rounder
 
 _MOST_GROUPS = 256
@@ -96,7 +97,9 @@ class BoundedAssigner:
     def assign(self, centers: np.ndarray) -> np.ndarray:
         points, groups = self.points, self._groups
         self._update_screen(centers)
-        drift = None if self._centers is None else drift_bounds(self._centers, centers, groups.groups.norm)
+        drift = (
+            None if self._centers is None else drift_bounds(self._centers, centers, groups.groups.norm, points.workers)
+        )
         task = groups.search(points, groups.exact(points, centers), self._screen, self._bounds, drift)
         self._centers = centers
         screened, computed = task.pairs.sum(axis=0)

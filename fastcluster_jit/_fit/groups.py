@@ -40,14 +40,6 @@ def rounding_margin(centers: np.ndarray) -> float:
     return (centers.shape[1] + 8) * float(np.finfo(centers.dtype).eps)
 
 
-def drift_bounds(before: np.ndarray, after: np.ndarray, norm: Norm) -> np.ndarray:
-    """An upper bound on how far each centre has moved, which allows for rounding and underflow."""
-    shifts = after - before
-    costs = np.einsum("ij,ij->i", shifts, shifts) if norm.power == 2 else (np.abs(shifts) ** norm.power).sum(axis=1)
-    costs += np.finfo(after.dtype).tiny * after.shape[1]
-    return costs ** (1 / norm.power) * (1 + rounding_margin(after))
-
-
 class CenterGroups:
     def __init__(self, norm: Norm, centers: np.ndarray, most_groups: int, nearby: bool) -> None:
         n_clusters = len(centers)

@@ -9,9 +9,9 @@ from .._kernels.norms import Norm
 from .._kernels.rows import TILE
 from .._models.centers import CenterRule
 from .._sources.points import Points
-from .groups import drift_bounds, rounding_margin
+from .groups import rounding_margin
 from .lloyd import Lloyd
-from .nearest import meter_for
+from .nearest import drift_bounds, meter_for
 
 
 class _Halves:
@@ -31,7 +31,8 @@ class _Halves:
     def assign(self, centers: np.ndarray) -> np.ndarray:
         points = self.points
         if self._centers is not None:
-            self._travelled += drift_bounds(self._centers, centers, self.norm).reshape(-1, 2).sum(axis=1).repeat(2)
+            drifts = drift_bounds(self._centers, centers, self.norm, points.workers)
+            self._travelled += drifts.reshape(-1, 2).sum(axis=1, dtype=np.float64).repeat(2)
         self._centers, steps_per_row = centers, 4 + points.entries_per_row / 4
         chunk_size, moved = points.chunk_size(steps_per_row), np.empty(points.n_tiles, np.int64)
         # Sparse costs are summed in float64, and rounded once.

@@ -68,7 +68,7 @@ class Units:
         return cost + self.zero_row_weight
 
     def to_user(self, centers: np.ndarray) -> np.ndarray:
-        return (centers / self.scale).astype(self.user_dtype, copy=False)
+        return (centers if self.scale == 1 else centers / self.scale).astype(self.user_dtype, copy=False)
 
     def summary(self, centers: np.ndarray, weights: np.ndarray, loss: float) -> Clustering:
         """Without labels."""
@@ -79,7 +79,7 @@ class Units:
         )
 
     def clustering(self, lloyd: Any) -> Clustering:
-        return self.summary(lloyd.centers, lloyd.sums.weights, lloyd.loss())
+        return self.summary(lloyd.centers.copy(), lloyd.sums.weights, lloyd.loss())
 
 
 class Problem(Units):

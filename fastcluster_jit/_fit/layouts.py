@@ -11,7 +11,7 @@ from .._kernels.sorting import MOST_COLUMNS
 from .._sources.points import Points
 from .bounded import BoundedLayout
 from .boxed import BoxedLayout
-from .sparse import SparseLayout
+from .sparse_layout import SparseLayout
 
 
 class Assigner(Protocol):

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.norms import Norm
-from .._models.centers import CenterRule
+from .._models.centers import CenterRule, means
 from .._models.sparse_sums import sums_of
 from .._sources.points import Points
+from .._sources.sparse_points import SparsePoints
 from .coresets import as_sample
 from .nearest import all_costs, nearest, runner_up
 from .seeding import draw_by_weight
@@ -26,12 +27,19 @@ class Averages(NamedTuple):
     n_steps: int
 
     def centers(self, dtype: np.dtype, unit: bool) -> np.ndarray:
-        lengths = np.linalg.norm(self.means, axis=1, keepdims=True) if unit else None
-        return (self.means if lengths is None else self.means / np.where(lengths > 0, lengths, 1)).astype(dtype)
+        """They may share memory with `means`."""
+        if not unit:
+            return self.means.astype(dtype, copy=False)
+        lengths = np.sqrt(np.einsum("kd,kd->k", self.means, self.means))[:, None]
+        return np.multiply(self.means, 1 / np.where(lengths > 0, lengths, 1), out=np.empty(self.means.shape, dtype))
 
     def scaled(self, scale: float, norm: Norm) -> Averages:
-        return self._replace(
-            means=self.means * scale, usual_cost=self.usual_cost * scale * (scale if norm.power == 2 else 1)
+        return (
+            self
+            if scale == 1
+            else self._replace(
+                means=self.means * scale, usual_cost=self.usual_cost * scale * (scale if norm.power == 2 else 1)
+            )
         )
 
 
@@ -43,48 +51,56 @@ class Learner(NamedTuple):
 
     def absorb(self, state: Averages, batch: Points) -> tuple[Averages, float]:
         """The state after a batch, and what a unit of the batch's weight cost before it."""
-        labels, costs, _ = nearest(batch, self.norm, state.centers(batch.dtype, batch.unit), False)
-        cost = float(batch.weighted(costs).sum(dtype=np.float64)) / batch.total_weight
-        if (
-            self.reassignment_ratio
-            and len(state.means) > 1
-            and (cost > _SURPRISE * state.usual_cost or self._starving(state))
-        ):
-            state = self._reassigned(state, batch)
-            labels, costs, _ = nearest(batch, self.norm, state.centers(batch.dtype, batch.unit), False)
         centers = state.centers(batch.dtype, batch.unit)
-        sums = sums_of(batch, centers, labels)
-        clusters = sums.counts.nonzero()[0]
-        self.rule(sums, centers, clusters)
-        weights, means = state.weights + sums.weights, state.means.copy()
-        means[clusters] += (sums.weights[clusters] / weights[clusters])[:, None] * (centers[clusters] - means[clusters])
+        labels, costs, _ = nearest(batch, self.norm, centers, False)
+        cost = float(batch.weighted(costs).sum(dtype=np.float64)) / batch.total_weight
+        reassigns = self.reassignment_ratio and len(centers) > 1
+        if reassigns and (cost > _SURPRISE * state.usual_cost or self._starving(state)):
+            state, centers, labels, costs = self._reassigned(state, batch, centers, labels, costs)
+
+        added = np.bincount(labels, batch.weights if len(batch.weights) else None, len(centers))
+        weights = state.weights + added
+        inverses = 1 / np.where(added > 0, weights, np.inf)
+        if isinstance(batch, SparsePoints) and self.rule is means:
+            averages = state.means * (1 - added * inverses)[:, None]
+            batch.add_rows(averages, labels, batch.weighted(inverses[labels]))
+        else:
+            found = centers.copy()
+            self.rule(sums_of(batch, found, labels), found, added.nonzero()[0])
+            averages = state.means + (added * inverses)[:, None] * (found - state.means)
         usual_cost = (state.usual_cost + min(cost, float(costs.mean()))) / 2
-        return Averages(means, weights, usual_cost, state.n_steps + 1), cost
+        return Averages(averages, weights, usual_cost, state.n_steps + 1), cost
 
     def _starving(self, state: Averages) -> bool:
         due = state.n_steps % _STEPS_BETWEEN_CHECKS == _STEPS_BETWEEN_CHECKS - 1
         return due and state.weights.min() < self.reassignment_ratio * state.weights.max()
 
-    def _reassigned(self, state: Averages, batch: Points) -> Averages:
+    def _reassigned(
+        self, state: Averages, batch: Points, centers: np.ndarray, labels: np.ndarray, costs: np.ndarray
+    ) -> tuple[Averages, np.ndarray, np.ndarray, np.ndarray]:
         """Pour centres into their neighbours and move them to costly rows, while that gains more than it loses."""
-        state = state._replace(means=state.means.copy(), weights=state.weights.copy())
-        means, weights, everyone = state.means, state.weights, np.arange(len(state.means), dtype=np.int32)
-        for _ in range(min(len(means), 32)):
-            centers = state.centers(batch.dtype, batch.unit)
-            heirs, gaps = runner_up(Points(centers, batch.workers), self.norm, centers, everyone)
-            costs = nearest(batch, self.norm, centers, False)[1]
-            shares, freed = batch.weighted(costs.astype(np.float64)), np.argmin(weights * gaps)
-            if shares.sum() <= weights[freed] * gaps[freed]:
+        for _ in range(min(len(centers), 32)):
+            shares = batch.weighted(costs.astype(np.float64))
+            if not shares.any():
                 break
             rows = batch.gather(self.rng.choice(batch.size, _CANDIDATES, p=shares / shares.sum()))
             gains = batch.weighted(np.maximum(costs - all_costs(batch, self.norm, rows, False).T, 0)).sum(axis=1)
-            if gains.max() <= weights[freed] * gaps[freed]:
+            # Any row gains its own cost by becoming a centre, which for an ordinary row is no reason.
+            if gains.max() <= _SURPRISE * min(shares.mean(), state.usual_cost * batch.total_weight / batch.size):
                 break
-            heir = heirs[freed]
+            everyone = np.arange(len(centers), dtype=np.int32)
+            heirs, gaps = runner_up(Points(centers, batch.workers), self.norm, centers, everyone)
+            freed = np.argmin(state.weights * gaps)
+            if gains.max() <= state.weights[freed] * gaps[freed]:
+                break
+            averages, weights, heir = state.means.copy(), state.weights.copy(), heirs[freed]
             weights[heir] += weights[freed]
-            means[heir] += weights[freed] / (weights[heir] or 1) * (means[freed] - means[heir])
-            means[freed], weights[freed] = rows[gains.argmax()], 0
-        return state
+            averages[heir] += weights[freed] / (weights[heir] or 1) * (averages[freed] - averages[heir])
+            averages[freed], weights[freed] = rows[gains.argmax()], 0
+            state = state._replace(means=averages, weights=weights)
+            centers = state.centers(batch.dtype, batch.unit)
+            labels, costs, _ = nearest(batch, self.norm, centers, False)
+        return state, centers, labels, costs
 
 
 class MiniBatchSolver:
@@ -103,6 +119,8 @@ class MiniBatchSolver:
 
     def _batch(self) -> Points:
         positions = draw_by_weight(self._points, self._learner.rng.random(self._batch_size), self._weight_ends)
+        if self._points.sparse:
+            return self._points.take(np.sort(positions)).but(source_weights=None)
         return as_sample(self._points, positions, None)
 
     def step(self, last: bool) -> None:

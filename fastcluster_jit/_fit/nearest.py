@@ -8,16 +8,18 @@ from .._kernels.assign import Assign, RunnerUp, Transform
 from .._kernels.bounds import Screen
 from .._kernels.meters import Meter, OwnCosts
 from .._kernels.norms import Norm
+from .._kernels.runtime.threads import Workers
 from .._kernels.sparse_costs import SparseMeter
 from .._sources.arrays import FLOAT32, FLOAT64
 from .._sources.points import Points, ceil_div, in_place
 from . import sparse
-from .groups import CenterGroups
+from .groups import CenterGroups, rounding_margin
 from .screening import Rounder
 
 # A squared distance below this may have lost digits to underflow.
 SMALLEST_COST = {FLOAT32: 1e-30, FLOAT64: 1e-290}
 
+_TINY = {dtype: np.finfo(dtype).tiny for dtype in (FLOAT32, FLOAT64)}
 # In one pass, rounding the rows pays only with enough rows, clusters and columns. The last two are in bytes.
 _SCREEN_FROM_ROWS = 4096
 _SCREEN_FROM_CLUSTERS = 768
@@ -38,6 +40,14 @@ def own_costs(points: Points, norm: Norm, centers: np.ndarray, labels: np.ndarra
     chunk_size, costs = points.chunk_size(steps_per_row), np.empty(points.size, points.dtype)
     points.run(OwnCosts(meter_for(points, norm, centers), labels, chunk_size, costs), chunk_size, steps_per_row)
     return costs
+
+
+def drift_bounds(before: np.ndarray, after: np.ndarray, norm: Norm, workers: Workers) -> np.ndarray:
+    """An upper bound on how far each centre has moved, which allows for rounding and underflow."""
+    costs, chunk_size = np.empty(len(after), after.dtype), 8 * ceil_div(2**14, after.shape[1])
+    task = OwnCosts(Meter(in_place(after), norm, before), np.arange(len(after), dtype=np.int32), chunk_size, costs)
+    workers.run(task, ceil_div(len(after), chunk_size), after.size)
+    return (costs + _TINY[after.dtype] * after.shape[1]) ** (1 / norm.power) * (1 + rounding_margin(after))
 
 
 def runner_up(points: Points, norm: Norm, centers: np.ndarray, own_labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -18,6 +18,7 @@ from .thorough import search_thoroughly
 Search = Callable[[Lloyd], Lloyd]
 
 _SAMPLE_TOL = 5e-3
+_MOST_SPARSE_COLUMNS = 1024  # With more, as in text, the search takes several times as long as the fit.
 
 
 class Recipe(NamedTuple):
@@ -51,6 +52,8 @@ class Recipe(NamedTuple):
 
     def automatic(self, seed: Seeder) -> tuple[Lloyd, Search | None]:
         """On many rows, the search comes first and runs on a sample. Otherwise it follows convergence."""
+        if self.layout.points.sparse and self.layout.points.n_columns > _MOST_SPARSE_COLUMNS:
+            return self.plain(seed)
         small = self.on_sample()
         if small is None:
             return self.plain(seed)[0], lambda lloyd: swap_centers(lloyd, self.rng)

@@ -7,34 +7,42 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .norms import Norm, add_term, to_distance
-from .rows import TILE, Rows, prefetch_row
+from .rows import TILE, Rows
 from .runtime.helpers import record
 from .runtime.scratch import Scratch, empty
-from .simd.across import sum_lanes
-from .simd.lanes import bits, cast
+from .simd.across import row_totals
+from .simd.lanes import bits, cast, minimum
 from .simd.lists import append_bits
-from .simd.memory import load, registers, store
+from .simd.memory import address_of, load, prefetch, registers, row_numbers, store
 
 _BATCH = 4 * TILE
 
 
 @record
 class Meter(NamedTuple):
-    """Gives the cost from one located row to one centre."""
+    """Gives the costs from located rows to one centre each."""
 
     rows: Rows
     norm: Norm
     centers: np.ndarray
 
-    def prefetch(self, matrix: np.ndarray, row: int) -> None:
-        prefetch_row(matrix, row)
-
-    def cost(self, matrix: np.ndarray, row: int, center: int) -> float:
-        total, n_columns = registers(self.centers, 1, 1), self.centers.shape[1]
-        for column in range(0, n_columns, total.width):
-            values = load(matrix, (row, column), total, n_columns - column)
-            total = add_term(self.norm, total, values, load(self.centers, (center, column), total, n_columns - column))
-        return sum_lanes(total)
+    def measure(
+        self, matrix: np.ndarray, positions: np.ndarray, labels: np.ndarray, count: int, costs: np.ndarray
+    ) -> None:
+        """Row `i` of `costs` is for the centres `i` after `labels`. It needs room for a multiple of 8."""
+        blank, n_columns = registers(self.centers, 8, 1), self.centers.shape[1]
+        for at in range(0, count, 8):
+            places = minimum(at + row_numbers(blank), count - 1)
+            rows, later = load(positions, places), load(positions, minimum(places + 16, count - 1))
+            later_addresses = cast(later, np.int64) * matrix.strides[0] + address_of(matrix)
+            for offset in range(len(costs)):
+                totals, which = blank, load(labels, places) + offset
+                for column in range(0, n_columns, blank.width):
+                    prefetch(later_addresses + column * matrix.itemsize)
+                    values = load(matrix, (rows, column), blank, n_columns - column)
+                    centers = load(self.centers, (which, column), blank, n_columns - column)
+                    totals = add_term(self.norm, totals, values, centers)
+                store(costs, (offset, at), row_totals(totals))
 
 
 @record
@@ -49,10 +57,13 @@ class OwnCosts(NamedTuple):
     def run(self, chunk: int, scratch: Scratch) -> None:
         rows = self.meter.rows
         positions, matrix = rows.open(TILE, scratch)
-        for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), TILE):
+        costs = empty(scratch, (1, TILE), self.costs.dtype)
+        stop = min((chunk + 1) * self.chunk_size, rows.size)
+        for start in range(chunk * self.chunk_size, stop, TILE):
             rows.span(start, positions, matrix)
-            for lane in range(min(TILE, rows.size - start)):
-                self.costs[start + lane] = self.meter.cost(matrix, positions[lane], self.labels[start + lane])
+            count = min(TILE, stop - start)
+            self.meter.measure(matrix, positions, self.labels[start : start + count], count, costs)
+            store(self.costs, start, load(costs, (0, 0), TILE), count)
 
 
 @record
@@ -79,31 +90,35 @@ class ChooseHalves(NamedTuple):
         meter, dtype = self.meter, self.meter.centers.dtype
         positions, matrix = meter.rows.open(_BATCH, scratch)
         listed, travels = empty(scratch, _BATCH + 16, np.int32), empty(scratch, _BATCH, np.float64)
-        costs = empty(scratch, (2, _BATCH), dtype)
+        costs, firsts = empty(scratch, (2, _BATCH), dtype), empty(scratch, _BATCH, np.int32)
+        starts, before = empty(scratch, 32, np.int64), empty(scratch, (32, TILE), np.int32)
         start, stop = chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, meter.rows.size)
         while start < stop:
-            count = 0
-            while start < stop and count <= _BATCH - TILE:
+            count = n_tiles = 0
+            while start < stop and count <= _BATCH - TILE and n_tiles < len(starts):
                 self.moved[start // TILE], mask = 0, self.doubtful(start, travels)
-                count, start = append_bits(listed, count, start, mask) if mask else count, start + TILE
+                if mask:
+                    store(before, (n_tiles, 0), load(self.labels, start, TILE))
+                    starts[n_tiles], n_tiles, count = start, n_tiles + 1, append_bits(listed, count, start, mask)
+                start += TILE
             for at in range(0, count, TILE):
                 store(positions, at, load(listed, at, TILE))
             meter.rows.locate(positions, count, matrix)
             for at in range(count):
-                meter.prefetch(matrix, positions[min(at + 8, count - 1)])
-                first = self.labels[listed[at]] & -2
-                costs[0, at] = meter.cost(matrix, positions[at], first)
-                costs[1, at] = meter.cost(matrix, positions[at], first + 1)
+                firsts[at] = self.labels[listed[at]] & -2
+            meter.measure(matrix, positions, firsts, count, costs)
             for at in range(0, count, 16):
                 one, other = load(costs, (0, at), 16), load(costs, (1, at), 16)
                 one, other = to_distance(meter.norm, one), to_distance(meter.norm, other)
                 store(travels, at, cast(abs(one - other) - (one + other) * self.margin, np.float64))
             for at in range(count):
-                position = listed[at]
-                old = self.labels[position]
-                new = self.labels[position] = old & -2 | (costs[1, at] < costs[0, at])
-                self.moved[position >> 6] |= np.int64(new ^ old) << (position & 63)
-                self.safe_until[position] = (self.travelled[old] + travels[at]) * (1 - 1e-15)
+                position, label = listed[at], firsts[at] | (costs[1, at] < costs[0, at])
+                self.labels[position] = label
+                self.safe_until[position] = (self.travelled[label] + travels[at]) * (1 - 1e-15)
+            for tile in range(n_tiles):
+                self.moved[starts[tile] // TILE] = bits(
+                    load(self.labels, starts[tile], TILE) != load(before, (tile, 0), TILE)
+                )
 
 
 @record
@@ -119,6 +134,7 @@ class Descend(NamedTuple):
         meter, dtype = self.meter, self.meter.centers.dtype
         positions, matrix = meter.rows.open(TILE, scratch)
         lanes, forks = empty(scratch, TILE, np.int32), empty(scratch, TILE, np.int32)
+        costs = empty(scratch, (2, TILE), dtype)
         for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, meter.rows.size), TILE):
             meter.rows.span(start, positions, matrix)
             count = min(TILE, meter.rows.size - start)
@@ -126,13 +142,12 @@ class Descend(NamedTuple):
                 lanes[lane], forks[lane], self.labels[start + lane] = lane, self.children[0], 0
             # A tile goes down level by level, so that one row's steps do not wait for each other.
             while count and self.children[0] >= 0:
+                meter.measure(matrix, positions, forks, count, costs)
                 n_left = 0
                 for at in range(count):
-                    lane, first = lanes[at], forks[at]
-                    one = dtype.type(meter.cost(matrix, positions[lane], first))
-                    other = dtype.type(meter.cost(matrix, positions[lane], first + 1))
-                    fork = self.children[first + (other < one)]
-                    lanes[n_left], forks[n_left], self.labels[start + lane] = lane, fork, ~fork
+                    lane, fork = lanes[at], self.children[forks[at] + (costs[1, at] < costs[0, at])]
+                    lanes[n_left], forks[n_left], positions[n_left] = lane, fork, positions[at]
+                    self.labels[start + lane] = ~fork
                     n_left += fork >= 0
                 count = n_left
 

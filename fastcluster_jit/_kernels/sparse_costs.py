@@ -16,12 +16,13 @@ from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import min_lanes
 from .simd.block import Block
-from .simd.lanes import bits, cast, lowest_bit, minimum
-from .simd.memory import full_like, load, registers, store, zeros
+from .simd.lanes import bits, cast, lowest_bit, maximum, minimum
+from .simd.memory import address_of, full_like, line_offsets, load, prefetch, registers, row_numbers, store, zeros
 from .sparse_rows import SparseRows
 from .tile import pack
 
 COLUMNS_PER_CHUNK = 1024
+_AHEAD = 24  # Entries, for prefetching.
 _NEAR = 1 / 8  # Below this share of a row's own size, a cost has lost digits.
 
 
@@ -64,23 +65,31 @@ class SparseMeter(NamedTuple):
     centers: np.ndarray
     sizes: np.ndarray  # From `MeasureCenters`.
 
-    def prefetch(self, matrix: np.ndarray, row: int) -> None:
-        pass
+    def measure(
+        self, matrix: np.ndarray, positions: np.ndarray, labels: np.ndarray, count: int, costs: np.ndarray
+    ) -> None:
+        rows, blank = self.rows, zeros(self.sizes, 2, 1)
+        offsets = minimum(row_numbers(blank), len(costs) - 1)
+        for place in range(count):
+            row, which = positions[place], offsets + labels[place]
+            rows.prefetch(positions[min(place + 4, count - 1)])
+            inside = covered = blank
+            for at in range(rows.ends[row], rows.ends[row + 1]):
+                entries = cast(load(self.centers, (which, rows.columns[at])), np.float64)
+                inside = add_term(self.norm, inside, entries, np.float64(rows.values[at]))
+                covered = add_term(self.norm, covered, entries, blank)
+            store(costs, (offsets, place), inside + (load(self.sizes, (which, 0)) - covered))
+            for offset in range(len(costs)):
+                if costs[offset, place] < 1e-2 * self.sizes[labels[place] + offset, 0]:
+                    costs[offset, place] = self.exact_cost(row, labels[place] + offset)
 
-    def cost(self, matrix: np.ndarray, row: int, center: int) -> float:
-        rows, size = self.rows, self.sizes[center, 0]
-        inside = covered = 0.0
+    def exact_cost(self, row: int, center: int) -> float:
+        rows, inside, high, low = self.rows, 0.0, self.sizes[center, 0], self.sizes[center, 1]
         for at in range(rows.ends[row], rows.ends[row + 1]):
             entry = np.float64(self.centers[center, rows.columns[at]])
             inside = add_term(self.norm, inside, np.float64(rows.values[at]), entry)
-            covered = add_term(self.norm, covered, entry, 0.0)
-        if inside + (size - covered) > 1e-2 * size:
-            return inside + (size - covered)
-        high, low = size, self.sizes[center, 1]
-        for at in range(rows.ends[row], rows.ends[row + 1]):
-            entry = np.float64(self.centers[center, rows.columns[at]])
             high, low = _add_exactly(high, low, -add_term(self.norm, 0.0, entry, 0.0))
-        return inside + (high + low if high + low > 1e-28 * size else 0.0)
+        return inside + (high + low if high + low > 1e-28 * self.sizes[center, 0] else 0.0)
 
 
 @record
@@ -102,6 +111,8 @@ class SparseSearch(NamedTuple):
     panel: np.ndarray  # (d, lanes): the centres along the lanes, in whole registers.
     sizes: np.ndarray  # For each lane, in the rows' dtype. Padding is infinite.
     excluded: np.ndarray  # For each row, a centre that it may not choose; or empty.
+    leads: np.ndarray  # For each row: at least how much nearer its own centre is than any other; or empty.
+    erosions: np.ndarray  # For each centre: at most how much its rows' leads have shrunk.
     rooted: bool
     chunk_size: int
     labels: np.ndarray
@@ -114,7 +125,9 @@ class SparseSearch(NamedTuple):
         rows, norm = self.meter.rows, self.meter.norm
         inside = covered = blank
         own = nothing = registers(costs, 1, 1)
+        lines = line_offsets(blank) + address_of(self.panel) + lane * costs.itemsize
         for at in range(rows.ends[row], rows.ends[row + 1]):
+            prefetch(lines + rows.columns[min(at + _AHEAD, len(rows.columns) - 1)] * self.panel.strides[0])
             entries, value = load(self.panel, (rows.columns[at], lane), blank), rows.values[at]
             inside, covered = add_term(norm, inside, entries, value), add_term(norm, covered, entries, blank)
             own = add_term(norm, own, nothing, value)
@@ -132,21 +145,23 @@ class SparseSearch(NamedTuple):
         row, lane = rows.row_at(position), 0
         while lane + wide.width <= len(costs):
             own, lane = self.estimate(row, lane, wide, costs), lane + wide.width
-        while lane < len(costs):
-            own, lane = self.estimate(row, lane, registers(costs, 1, 1), costs), lane + own.width
+        if lane + 2 * own.width <= len(costs):
+            own, lane = self.estimate(row, lane, registers(costs, 1, 2), costs), lane + 2 * own.width
+        if lane < len(costs):
+            own = self.estimate(row, lane, registers(costs, 1, 1), costs)
         if len(self.excluded):
             costs[self.excluded[position]] = np.inf
 
         least, doubt = self.least(costs), own * _NEAR
+        rounding = 8 * np.finfo(costs.dtype).eps * (rows.ends[row + 1] - rows.ends[row] + 4)
         if bits(doubt > least):
             if len(self.labels):
-                rounding = 8 * np.finfo(costs.dtype).eps * (rows.ends[row + 1] - rows.ends[row] + 4)
                 doubt = minimum(doubt, own * rounding + least)
             for lane in range(0, len(costs), own.width):
                 mask = bits(load(costs, lane, own) <= doubt)
                 while mask:
                     center, mask = lane + lowest_bit(mask), mask & mask - 1
-                    costs[center] = self.meter.cost(rows.values, row, center)
+                    costs[center] = self.meter.exact_cost(row, center)
             least = self.least(costs)
         if len(self.labels):
             label = 0
@@ -155,6 +170,11 @@ class SparseSearch(NamedTuple):
                 label = lane + lowest_bit(mask) if mask else label
             self.labels[position] = label
             self.costs[position] = to_distance(self.meter.norm, least) if self.rooted else least
+            if len(self.leads):
+                costs[label], error = np.inf, min_lanes(own) * rounding
+                next_least = maximum(self.least(costs) * (1 - rounding) - error, 0.0)
+                nearest = to_distance(self.meter.norm, least * (1 + rounding) + error)
+                self.leads[position] = to_distance(self.meter.norm, next_least) - nearest
 
     def run(self, chunk: int, scratch: Scratch) -> None:
         size, n_centers = self.meter.rows.size, len(self.meter.centers)
@@ -164,6 +184,10 @@ class SparseSearch(NamedTuple):
         for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, size), TILE):
             store(lanes, 0, zeros(lanes, 1, TILE))
             for at in range(min(TILE, size - start)):
+                if len(self.leads):
+                    self.leads[start + at] -= self.erosions[self.labels[start + at]]
+                    if self.leads[start + at] > 0:
+                        continue
                 costs, lanes[at] = tile[at if tiled else 0], at
                 self.compare(start + at, costs)
                 for lane in range(0, n_centers if len(self.table) else 0, blank.width):

@@ -1,4 +1,4 @@
-"""Means of clusters of sparse rows. Each is added up afresh, so that an unused column is exactly zero."""
+"""Means of clusters of sparse rows, from sums that only the rows which change cluster touch."""
 
 from __future__ import annotations
 
@@ -12,9 +12,12 @@ from .rows import TILE
 from .runtime.helpers import record
 from .runtime.scratch import Scratch, empty
 from .simd.across import sum_lanes
-from .simd.lanes import bits, cast, lowest_bit, multiply_add
-from .simd.memory import load, registers, store
+from .simd.lanes import bits, cast, lowest_bit, multiply_add, where
+from .simd.memory import load, registers, store, zeros
 from .sparse_rows import SparseRows
+
+WEIGHT, SQUARES = range(2)
+_TRUSTED_SHARE = 1e-3  # Of its peak, below which a total has lost digits, and the sums are made afresh.
 
 
 @record
@@ -22,41 +25,77 @@ class SparseMeans(NamedTuple):
     rows: SparseRows
     weights: np.ndarray  # Empty if all are 1.
     labels: np.ndarray
+    summed: np.ndarray  # The labels that the sums stand for.
+    sums: np.ndarray  # (k, d padded to 16)
+    totals: np.ndarray  # (k, 2): WEIGHT and SQUARES.
+    peaks: np.ndarray  # Likewise. A cluster whose peak weight is 0 has no sums yet.
     clusters: np.ndarray
     unit: bool  # Whether to normalise the means.
     centers: np.ndarray  # In: the old centres. Out: the new.
     squared_shifts: np.ndarray  # Out, for each of `clusters`.
     scatters: np.ndarray  # Out, likewise: about the new centre.
 
-    def add_up(self, cluster: int, sums: np.ndarray, about_center: bool) -> tuple[float, float]:
-        """Fill `sums` for each column. Returns the weight, and the sum of the squares of the stored entries.
+    def members(self, labels: np.ndarray, start: int, cluster: int) -> int:
+        count = self.rows.size - start
+        inside = -1 if count >= TILE else (1 << count) - 1
+        return bits(load(labels, start, TILE, count) == cluster) & inside
 
-        `about_center` takes the squares about the centre, and fills `sums` with the entries' weight instead.
-        """
-        rows, blank = self.rows, registers(sums, 1, 1)
-        for column in range(0, len(sums), blank.width):
-            store(sums, column, blank)
-        total = squares = 0.0
+    def update_sums(self, cluster: int, afresh: bool) -> None:
+        rows, sums, totals, peaks = self.rows, self.sums[cluster], self.totals[cluster], self.peaks[cluster]
+        if afresh:
+            totals[WEIGHT] = totals[SQUARES] = peaks[WEIGHT] = peaks[SQUARES] = 0
+            for column in range(0, len(sums), 16):
+                store(sums, column, zeros(sums, 1, 16))
         for start in range(0, rows.size, TILE):
-            mask = bits(load(self.labels, start, TILE, rows.size - start) == cluster)
-            while mask and start + lowest_bit(mask) < rows.size:
-                position, mask = start + lowest_bit(mask), mask & mask - 1
-                row, weight = rows.row_at(position), self.weights[position] if len(self.weights) else 1.0
-                row_squares = 0.0
+            now = self.members(self.labels, start, cluster)
+            movers = now if afresh else now ^ self.members(self.summed, start, cluster)
+            while movers:
+                lane, movers = lowest_bit(movers), movers & movers - 1
+                weight = (self.weights[start + lane] if len(self.weights) else 1.0) * (2 * (now >> lane & 1) - 1)
+                row, squares = rows.row_at(start + lane), 0.0
                 for at in range(rows.ends[row], rows.ends[row + 1]):
-                    column, value = rows.columns[at], np.float64(rows.values[at])
-                    sums[column] += weight if about_center else weight * value
-                    value -= self.centers[cluster, column] if about_center else 0
-                    row_squares += value * value
-                total, squares = total + weight, squares + weight * row_squares
-        return total, squares
+                    value = np.float64(rows.values[at])
+                    total = sums[rows.columns[at]] + weight * value
+                    # A column whose last entry leaves is zero again, and not a rounding error.
+                    sums[rows.columns[at]] = where(abs(total) > 1e-13 * abs(weight * value), total, 0.0)
+                    squares += value * value
+                totals[WEIGHT], totals[SQUARES] = totals[WEIGHT] + weight, totals[SQUARES] + weight * squares
+                peaks[WEIGHT], peaks[SQUARES] = max(peaks[WEIGHT], totals[WEIGHT]), max(peaks[SQUARES], totals[SQUARES])
+
+    def exact_scatter(self, cluster: int, scratch: Scratch) -> float:
+        rows, center = self.rows, self.centers[cluster]
+        present = empty(scratch, len(center), np.float64)
+        for column in range(len(center)):
+            present[column] = 0
+        total = scatter = 0.0
+        for position in range(rows.size):
+            if self.labels[position] == cluster:
+                row, weight = rows.row_at(position), self.weights[position] if len(self.weights) else 1.0
+                for at in range(rows.ends[row], rows.ends[row + 1]):
+                    present[rows.columns[at]] += weight
+                    scatter += weight * (np.float64(rows.values[at]) - center[rows.columns[at]]) ** 2
+                total += weight
+        for column in range(len(center)):
+            scatter += (total - present[column]) * np.float64(center[column]) ** 2
+        return scatter
 
     def run(self, chunk: int, scratch: Scratch) -> None:
-        cluster, blank = self.clusters[chunk], registers(self.scatters, 1, 2)
-        center, n_columns = self.centers[cluster], self.centers.shape[1]
-        sums = empty(scratch, (n_columns + 15) & -16, np.float64)
-        weight, squares = self.add_up(cluster, sums, False)
-        lengths = blank
+        cluster, blank, n_columns = self.clusters[chunk], registers(self.scatters, 1, 2), self.centers.shape[1]
+        center, sums, totals, peaks = (
+            self.centers[cluster],
+            self.sums[cluster],
+            self.totals[cluster],
+            self.peaks[cluster],
+        )
+        afresh = peaks[WEIGHT] == 0
+        for _ in range(2):
+            self.update_sums(cluster, afresh)
+            afresh = (
+                totals[WEIGHT] < _TRUSTED_SHARE * peaks[WEIGHT] or totals[SQUARES] < _TRUSTED_SHARE * peaks[SQUARES]
+            )
+            if not afresh:
+                break
+        weight, lengths = totals[WEIGHT], blank
         for column in range(0, n_columns if self.unit else 0, blank.width):
             mean = load(sums, column, blank) * (1 / weight)
             lengths = multiply_add(mean, mean, lengths)
@@ -69,9 +108,6 @@ class SparseMeans(NamedTuple):
             store(center, column, new, n_columns - column)
             wide, shift = cast(new, blank), cast(new, blank) - cast(old, blank)
             shifts, savings = multiply_add(shift, shift, shifts), multiply_add(wide, total * 2 - wide * weight, savings)
-        scatter = squares - sum_lanes(savings)
-        if scatter < 1e-5 * squares:
-            scatter = self.add_up(cluster, sums, True)[1]
-            for column in range(n_columns):
-                scatter += (weight - sums[column]) * np.float64(center[column]) ** 2
-        self.squared_shifts[chunk], self.scatters[chunk] = sum_lanes(shifts), scatter
+        scatter = totals[SQUARES] - sum_lanes(savings)
+        self.squared_shifts[chunk] = sum_lanes(shifts)
+        self.scatters[chunk] = scatter if scatter > 1e-5 * totals[SQUARES] else self.exact_scatter(cluster, scratch)

@@ -9,6 +9,7 @@ import numpy as np
 
 from .runtime.helpers import record
 from .runtime.scratch import Scratch, empty
+from .simd.memory import address_of, prefetch
 
 SOUND, REPEATED, OUTSIDE = range(3)
 
@@ -25,6 +26,10 @@ class SparseRows(NamedTuple):
 
     def row_at(self, position: int) -> int:
         return np.int64(self.selection[position]) if len(self.selection) else position
+
+    def prefetch(self, row: int) -> None:
+        prefetch(address_of(self.columns) + 4 * self.ends[row])
+        prefetch(address_of(self.values) + self.values.itemsize * self.ends[row])
 
     def open(self, n_rows: int, scratch: Scratch) -> tuple[np.ndarray, np.ndarray]:
         return empty(scratch, n_rows, np.int32), self.values
@@ -92,15 +97,17 @@ class NormaliseRows(NamedTuple):
 
 
 @record
-class SpreadRows(NamedTuple):
-    """Writes a few rows into a dense array of zeros."""
+class AddRows(NamedTuple):
+    """Adds a multiple of each row to a row of a dense array."""
 
     rows: SparseRows
+    targets: np.ndarray
+    factors: np.ndarray
     out: np.ndarray
 
     def run(self, chunk: int, scratch: Scratch) -> None:
         rows = self.rows
         for position in range(rows.size):
-            row = rows.row_at(position)
+            row, out = rows.row_at(position), self.out[self.targets[position]]
             for at in range(rows.ends[row], rows.ends[row + 1]):
-                self.out[position, rows.columns[at]] = rows.values[at]
+                out[rows.columns[at]] += self.factors[position] * rows.values[at]

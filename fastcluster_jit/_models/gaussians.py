@@ -9,7 +9,7 @@ import numpy as np
 
 from .._kernels.gaussians import Mixture, Posterior
 from .._kernels.runtime.threads import Workers
-from .._sources.arrays import FLOAT32, FLOAT64, as_parameter
+from .._sources.arrays import FLOAT32, FLOAT64, as_parameter, subject
 from .._sources.options import require_memory
 from .._sources.points import Points
 from .._sources.vetting import vet
@@ -70,17 +70,21 @@ class Gaussians(NamedTuple):
         return task
 
 
-def as_mixing_weights(values: Any, name: str, n_components: int) -> np.ndarray:
-    weights = as_parameter(values, name, (n_components,))
-    if weights.min() < 0 or abs(weights.sum() - 1) > 1e-5:
-        found = f"the least is {weights.min():g} and the sum is {weights.sum():g}"
-        raise ValueError(f"{name} must be non-negative and sum to 1, but {found}.")
+def as_mixing_weights(values: Any, name: str, n_components: int, title: str | None = None) -> np.ndarray:
+    weights = as_parameter(values, name, (n_components,), title)
+    if weights.min() < 0 or weights.max() > 1 + 1e-5:
+        found = f"max value {weights.max():.5f}, min value {weights.min():.5f}"
+        raise ValueError(f"{subject(name, title)} should be in the range [0, 1], but got {found}.")
+    if abs(weights.sum() - 1) > 1e-5:
+        raise ValueError(f"{subject(name, title)} should be normalized, but got sum(weights) = {weights.sum():.5f}.")
     return weights
 
 
-def as_factors(values: Any, name: str, kind: CovarianceType, shape: tuple[int, int], workers: Workers) -> np.ndarray:
+def as_factors(
+    values: Any, name: str, kind: CovarianceType, shape: tuple[int, int], workers: Workers, title: str | None = None
+) -> np.ndarray:
     """The factors of the inverses of a user's covariances or precisions."""
-    matrices = as_parameter(values, name, kind.shape(*shape))
+    matrices = as_parameter(values, name, kind.shape(*shape), title)
     factors = kind.factorise(matrices, workers)
     faulty = np.isnan(factors)
     if kind.dense and not faulty.any():
@@ -88,6 +92,8 @@ def as_factors(values: Any, name: str, kind: CovarianceType, shape: tuple[int, i
         faulty = np.abs(matrices - matrices.swapaxes(-1, -2)) > 1e-4 * scales[..., :, None] * scales[..., None, :]
     if faulty.any():
         component = int(np.argmax(kind.expand(faulty, *shape).reshape(shape[0], -1).any(axis=1)))
-        quality = "symmetric and positive definite" if kind.dense else "positive definite, so above zero"
-        raise ValueError(f"{name} must be {quality}, and that of component {component} is not positive definite.")
+        quality = "symmetric, positive-definite" if kind.dense else "positive"
+        raise ValueError(
+            f"{subject(name, title)} should be {quality}, and that of component {component} is not positive definite."
+        )
     return factors

@@ -6,18 +6,22 @@ import numpy as np
 
 from .._kernels.recenter import MEAN, UNIT_MEAN
 from .._kernels.sparse_means import SparseMeans
+from .._sources.buffers import aligned_empty
 from .._sources.points import Points, set_bits
 from .medians import select_sparse_medians
 from .sums import ClusterSums, Sums
 
 
 class SparseSums(Sums):
-    """It keeps no sums, which would be as large as the centres twice over. `scatters` date from the last `follow`."""
+    """Its sums are about the origin, and catch up with the labels in `follow`. So do `scatters`."""
 
     def __init__(self, points: Points, centers: np.ndarray, labels: np.ndarray) -> None:
-        self.points, self.labels, self._counted = points, labels, labels.copy()
+        self.points, self.labels, self._counted, self._summed = points, labels, labels.copy(), labels.copy()
+        self._sums = aligned_empty((len(centers), (points.n_columns + 15) & -16), np.float64)
+        self._totals, self._peaks = np.zeros((2, len(centers), 2))
         self.counts = np.bincount(labels, minlength=len(centers))
         self.scatters, self.changed = np.zeros(len(centers)), self.counts > 0
+        self._stale = self.changed.copy()
         self._weigh()
 
     def _weigh(self) -> None:
@@ -30,21 +34,21 @@ class SparseSums(Sums):
         self._counted[movers] = self.labels[movers]
         self.counts += joined - left
         self.changed |= joined + left > 0
+        self._stale |= self.changed
         self._weigh()
         return float(self.points.weights[movers].sum()) if len(self.points.weights) else len(movers)
 
     def follow(self, clusters: np.ndarray, centers: np.ndarray, target: int) -> np.ndarray:
         points, results = self.points, np.empty((2, len(clusters)))
-        order = np.argsort(-self.counts[clusters], kind="stable")
-        # Each thread begins at its own end of the list, so the large clusters are dealt out to both ends.
-        order = np.concatenate([order[::2], order[1::2]])
+        labels, sums = (self.labels, self._summed), (self._sums, self._totals, self._peaks)
         task = SparseMeans(
-            points.rows, points.weights, self.labels, clusters[order], target == UNIT_MEAN, centers, *results
+            points.rows, points.weights, *labels, *sums, clusters, target == UNIT_MEAN, centers, *results
         )
-        steps = self.counts[clusters].sum() * (30 + 4 * points.entries_per_row) + 2 * len(clusters) * points.n_columns
+        steps = points.size * (2 + points.entries_per_row / 2) + 2 * len(clusters) * points.n_columns
         points.workers.run(task, len(clusters), steps)
-        self.scatters[task.clusters] = task.scatters
-        return task.squared_shifts[np.argsort(order)]
+        self._stale[clusters] = False
+        self._peaks[self._stale], self._summed[:], self.scatters[clusters] = 0, self.labels, task.scatters
+        return task.squared_shifts
 
     def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         occupied, means = self.counts.nonzero()[0], np.zeros((len(self.counts), self.points.n_columns))

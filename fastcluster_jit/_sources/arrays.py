@@ -115,11 +115,16 @@ def require_finite(array: Any, name: str, first_row: int = 0, column_names: list
         raise ValueError(f"{name} contains {value} at {place}. Remove or replace it.")
 
 
-def as_parameter(values: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
+def subject(name: str, title: str | None) -> str:
+    """`title` is what scikit-learn's messages call a parameter, and what programs look for in them."""
+    return name if title is None else f"{name}: The parameter '{title}'"
+
+
+def as_parameter(values: Any, name: str, shape: tuple[int, ...], title: str | None = None) -> np.ndarray:
     """A finite float64 array of exactly this shape, which may share memory with `values`."""
     array = _as_array(values, name)
     if array.shape != shape:
-        raise ValueError(f"{name} must have shape {shape}, but has shape {array.shape}.")
+        raise ValueError(f"{subject(name, title)} should have the shape of {shape}, but got {array.shape}.")
     if array.dtype.kind not in "biuf":
         array = _from_objects(array.reshape(-1, shape[-1] if len(shape) > 1 else 1), name, None).reshape(shape)
     array = np.asarray(array, np.float64, order="C")

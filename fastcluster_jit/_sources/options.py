@@ -21,7 +21,7 @@ Seed = int | np.random.Generator | np.random.RandomState | None
 
 def as_count(value: Any, name: str, least: int = 1) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
+        raise ValueError(f"Invalid value for '{name}': it must be an integer of at least {least}, not {value!r}.")
     return int(value)
 
 
@@ -81,7 +81,9 @@ def count_weighted(X: np.ndarray, weights: np.ndarray | None) -> int:
 def require_enough_rows(n_rows: int, n_weighted: int, count: int, name: str) -> None:
     if n_weighted < count:
         which = "" if n_weighted == n_rows else " with non-zero sample_weight"
-        raise ValueError(f"n_samples={n_weighted} should be >= {name}={count}: X has too few rows{which}.")
+        raise ValueError(
+            f"X has too few rows{which}. Expected n_samples >= {name}, so n_samples={n_weighted} should be >= {name}={count}."
+        )
 
 
 @functools.cache

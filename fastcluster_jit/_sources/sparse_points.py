@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.runtime.threads import Workers
-from .._kernels.sparse_rows import SpreadRows
+from .._kernels.sparse_rows import AddRows
 from .csr import Csr
 from .points import Points
 
@@ -38,8 +38,11 @@ class SparsePoints(Points):
     def gather(self, positions: np.ndarray) -> np.ndarray:
         rows = self.rows._replace(selection=self.source_rows(positions).astype(np.int32), size=len(positions))
         dense = np.zeros((len(positions), self.n_columns), self.dtype)
-        self.workers.run(SpreadRows(rows, dense), 1, 0)
+        self.workers.run(AddRows(rows, np.arange(rows.size, dtype=np.int32), np.ones(rows.size), dense), 1, 0)
         return dense
+
+    def add_rows(self, out: np.ndarray, targets: np.ndarray, factors: np.ndarray) -> None:
+        self.workers.run(AddRows(self.rows, targets, factors, out), 1, 0)
 
     def gather_all(self) -> np.ndarray:
         return self.gather(np.arange(self.size))

@@ -15,7 +15,6 @@ from numba.core.caching import FunctionCache, NullCache
 
 from ..simd.target import MACHINE
 
-
 # Each is told True when a kernel begins to compile, and False when it is done.
 COMPILE_LISTENERS: list[Callable[[bool], None]] = []
 

@@ -131,10 +131,17 @@ def address_of(array: TracedArray) -> Block:
 
 
 @traced
-def prefetch(address: Block) -> None:
-    """Ask for a cache line. It is harmless if there is no such address."""
-    pointer = address.builder.inttoptr(address.rows[0], cgutils.voidptr_t)
-    call(address.builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1))
+def prefetch(addresses: Block) -> None:
+    """Ask for a cache line for each row. It is harmless if there is no such address."""
+    for address in addresses.rows:
+        pointer = addresses.builder.inttoptr(address, cgutils.voidptr_t)
+        call(addresses.builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1))
+
+
+@traced
+def line_offsets(like: Block) -> Block:
+    """A column with the offset of each cache line in a row of `like`."""
+    return constant(like.builder, INDEX, np.arange(0, like.width * like.dtype.itemsize, 64)[:, None])
 
 
 Ahead = tuple[Any, ...]  # An address to prefetch, and the bytes to go on at each step. Empty for none.

@@ -1,0 +1,53 @@
+"""The layout for sparse rows. A row is searched again only when the centres have moved by more than its lead."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._kernels.boxes import FAN
+from .._kernels.norms import Norm
+from .._kernels.rows import TILE
+from .._kernels.seeding import TabledCandidates
+from .._sources.buffers import aligned_empty
+from .._sources.points import SMALL, Points, packed_bits
+from .nearest import drift_bounds
+from .sparse import Leads, search
+
+
+class SparseLayout:
+    screens = False
+
+    def __init__(self, points: Points, norm: Norm) -> None:
+        self.points, self.norm = points, norm
+
+    def assigner(self, centers: np.ndarray) -> SparseAssigner:
+        return SparseAssigner(self.points, self.norm)
+
+    def rounds_at_once(self, n_trials: int) -> int:
+        points = self.points
+        candidate_bytes = (points.size + 2 * points.n_columns) * points.dtype.itemsize
+        return max(1, min(64, max(points.source.nbytes, 8 * SMALL) // candidate_bytes) // n_trials)
+
+    def candidates(self, positions: np.ndarray, costs: np.ndarray) -> TabledCandidates:
+        points = self.points
+        table = aligned_empty((points.n_tiles, len(positions), TILE), points.dtype)
+        search(points, self.norm, points.gather(positions), table=table)
+        n_children = np.minimum(points.n_tiles - np.arange(0, points.n_tiles, FAN), FAN)
+        return TabledCandidates(table, np.repeat((1 << n_children[:, None]) - 1, len(positions), axis=1))
+
+
+class SparseAssigner:
+    def __init__(self, points: Points, norm: Norm) -> None:
+        self.points, self._norm = points, norm
+        self.labels, self._leads = np.zeros(points.size, np.int32), np.zeros(points.size)
+        self._centers: np.ndarray | None = None
+
+    def assign(self, centers: np.ndarray) -> np.ndarray:
+        before, erosions = self.labels.copy(), np.zeros(len(centers))
+        if self._centers is not None and len(centers) > 1:
+            drifts = drift_bounds(self._centers, centers, self._norm, self.points.workers)
+            second, most = np.sort(drifts)[-2:]
+            erosions += drifts + np.where(drifts == most, second, most)
+        search(self.points, self._norm, centers, leads=Leads(self.labels, self._leads, erosions))
+        self._centers = centers
+        return packed_bits(self.labels != before)
