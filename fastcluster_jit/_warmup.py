@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import DTypeLike
 
+from ._estimators.bisecting import BisectingKMeans
 from ._estimators.kmeans import KMeans
 from ._estimators.mixture import GaussianMixture
 from ._functions import silhouette_samples
@@ -28,7 +30,10 @@ def _exercise_kmeans(X: np.ndarray, metric: str) -> None:
     for n_columns in (1, 2):
         KMeans(2, metric=metric, refine="thorough", random_state=0).fit(X[:16, :n_columns])
     KMeans(2, metric=metric, random_state=0).fit(from_chunks(lambda: [X[:64, :2]]))
-    silhouette_samples(X[:4], [0, 0, 1, 1], metric=metric)
+    for few in (X[:64, :2], scipy.sparse.csr_array(X[:64, :2])):
+        KMeans(2, metric=metric, random_state=0).fit(few)
+        BisectingKMeans(3, metric=metric, random_state=0).fit(few).predict(few)
+        silhouette_samples(few[:4], [0, 0, 1, 1], metric=metric)
 
 
 def warmup(dtypes: Iterable[DTypeLike] = (np.float32, np.float64)) -> None:

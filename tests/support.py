@@ -6,11 +6,15 @@ import sys
 import textwrap
 
 import numpy as np
+from numpy.testing import assert_array_equal
 
+import fastcluster_jit as fcj
 from fastcluster_jit import reference
 
 METRICS = ["euclidean", "manhattan", "cosine"]
 COVARIANCE_TYPES = ["full", "tied", "diag", "spherical"]
+CENTER_ESTIMATORS = [fcj.KMeans, fcj.MiniBatchKMeans, fcj.BisectingKMeans]
+MIXTURES = [fcj.GaussianMixture, fcj.BayesianGaussianMixture]
 DTYPES = [np.float32, np.float64]
 
 
@@ -29,6 +33,11 @@ def groups(rng, centers, spread, size=200, dtype=np.float64):
 def assert_same_partition(labels, truth):
     n_pairs = len(set(zip(labels.tolist(), truth.tolist(), strict=True)))
     assert n_pairs == len(set(labels.tolist())) == len(set(truth.tolist()))
+
+
+def assert_same_fit(first, second):
+    for name in (name for name in vars(first) if name.endswith("_")):
+        assert_array_equal(getattr(first, name), getattr(second, name), err_msg=name)
 
 
 def assert_nearest(X, centers, labels, metric):

@@ -226,7 +226,7 @@ def test_an_install_with_no_writable_folder(install):
 
 def test_warmup_leaves_nothing_to_compile():
     code = """
-        import numpy as np, fastcluster_jit as fcj
+        import numpy as np, scipy.sparse, fastcluster_jit as fcj
         from fastcluster_jit._kernels.runtime import jobs
         fcj.warmup(["f4"])
         compiled, rng = len(jobs.start.signatures), np.random.default_rng(1)
@@ -235,8 +235,12 @@ def test_warmup_leaves_nothing_to_compile():
             for metric in ("euclidean", "manhattan", "cosine"):
                 fcj.KMeans(k, metric=metric, max_iter=3, tol=0).fit(X, sample_weight=rng.random(5000)).transform(X)
                 fcj.assign(X, X[:k], metric=metric)
+                for rows in (X[:500], scipy.sparse.csr_array(X[:500] * (X[:500] > 0))):
+                    for estimator in (fcj.KMeans, fcj.MiniBatchKMeans, fcj.BisectingKMeans):
+                        estimator(k, metric=metric, max_iter=2, tol=0).fit(rows).predict(rows)
             for kind in ("tied", "spherical"):
                 fcj.GaussianMixture(3, covariance_type=kind, max_iter=3, tol=0).fit(X).predict_proba(X)
+            fcj.BayesianGaussianMixture(3, max_iter=2, tol=0).fit(X)
         print([signature[0].instance_class.__name__ for signature in jobs.start.signatures[compiled:]])
     """
     assert run_python(code) == "[]"

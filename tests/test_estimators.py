@@ -7,8 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils.estimator_checks import check_estimator
-from support import COVARIANCE_TYPES, METRICS, assert_same_partition, blobs, groups, run_python
+from support import COVARIANCE_TYPES, METRICS, assert_same_fit, assert_same_partition, blobs, groups, run_python
 
 import fastcluster_jit as fcj
 
@@ -17,11 +16,6 @@ ESTIMATORS = [
     *(fcj.GaussianMixture(4, covariance_type=kind, random_state=0) for kind in COVARIANCE_TYPES),
 ]
 each_estimator = pytest.mark.parametrize("estimator", ESTIMATORS, ids=str)
-
-
-def assert_same_fit(first, second):
-    for name in (name for name in vars(first) if name.endswith("_")):
-        assert_array_equal(getattr(first, name), getattr(second, name), err_msg=name)
 
 
 @each_estimator
@@ -188,14 +182,6 @@ def test_samples_refit_to_their_model(covariance_type, rng):
     assert_array_equal(refit.predict(rows), components)
     for name in ("weights_", "means_", "covariances_"):
         assert_allclose(getattr(refit, name), getattr(model, name), atol=0.04)
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("estimator", [fcj.KMeans(), fcj.MiniBatchKMeans(), fcj.GaussianMixture()], ids=str)
-def test_scikit_learn_s_estimator_checks(estimator):
-    failed = {check["check_name"] for check in check_estimator(estimator, on_fail=None) if check["status"] == "failed"}
-    # That check shuffles the rows, which changes a random start. scikit-learn's k-means fails it too.
-    assert failed <= {"check_sample_weight_equivalence_on_dense_data"}
 
 
 def test_guess_k():

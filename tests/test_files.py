@@ -66,47 +66,22 @@ def test_columns_by_name(name):
     for columns, message in [(None, f"{name}.*column 'city'"), (["d"], "column 'd'"), (["a", "c"], "in that order")]:
         with pytest.raises(ValueError, match=message):
             model.predict(fcj.scan(name, columns))
+    assert fcj.scan(name, skip_text=True).heading() == (3, ["a", "b", "c"], ("city",), 0)
+    assert_array_equal(rows_of(name, skip_text=True), X)
 
 
 def test_a_csv_is_parsed_once_and_leaves_nothing_behind(monkeypatch, tmp_path):
     FRAME.to_csv("x.csv", index=False)
     os.mkdir("spool")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "spool"))
-    calls, parse = [], pyarrow.csv.open_csv
-    monkeypatch.setattr(pyarrow.csv, "open_csv", lambda *args: calls.append(1) or parse(*args))
+    calls, parse = [], pyarrow.csv.read_csv
+    monkeypatch.setattr(pyarrow.csv, "read_csv", lambda *args: calls.append(1) or parse(*args))
     stream = fcj.scan("x.csv")
     fcj.KMeans(4).fit(stream).predict(stream)
     assert (len(calls), len(os.listdir("spool"))) == (1, 1)
     del stream
     gc.collect()
     assert os.listdir("spool") == []
-
-
-@pytest.mark.parametrize(
-    ("text", "message", "remedy"),
-    [
-        ("a;b\n1,5;2\n3;4\n", "decimal commas", {"decimal": ","}),
-        ("Sales by region\na,b\n1.5,2\n3,4\n", "skip_rows", {"skip_rows": 1}),
-        ("0,1\n1.5,2\n3,4\n", "header=True", {"header": True}),
-        (",a,b\n0,1.5,2\n1,3,4\n", "no name", {"columns": ["a", "b"]}),
-        ("a,b\n1,2\n3,#DIV/0!\n", "column 'b'.*#DIV/0!", None),
-        ("a,b\n1,2\n3,\n", "NaN at row 1, column 'b'", None),
-        ("a,b\n1,2\n3\n", "Expected 2 columns", None),
-        ("a,b\n", "no rows", None),
-    ],
-)
-def test_a_doubtful_csv_is_refused_with_its_remedy(text, message, remedy, tmp_path):
-    (tmp_path / "x.csv").write_text(text)
-    with pytest.raises(ValueError, match=message):
-        rows_of("x.csv")
-    if remedy:
-        assert_array_equal(rows_of("x.csv", **remedy), [[1.5, 2], [3, 4]])
-
-
-@pytest.mark.parametrize("text", ["a,b\n1,2\n  \n3,4\n", "a,b,\n1,2,\n3,4,\n", "a,b\n1,2\n,\n3,4\n,\n", "1;2;\n3;4;\n"])
-def test_blank_rows_and_trailing_delimiters(text, tmp_path):
-    (tmp_path / "x.csv").write_text(text)
-    assert_array_equal(rows_of("x.csv"), [[1, 2], [3, 4]])
 
 
 @pytest.mark.parametrize("name", ["c.npy", "f.npy", "x.parquet", "x.csv.gz"])

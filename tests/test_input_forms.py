@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import scipy.sparse
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from support import METRICS
@@ -124,7 +123,6 @@ BAD_DATA = {
     "list text": ([[1, 2, "a"], [3, 4, "b"]], "column 2 of X holds text"),
     "complex": (GOOD + 1j, "Complex"),
     "dates": (np.zeros((4, 3), "datetime64[s]"), "must hold numbers"),
-    "sparse": (scipy.sparse.lil_matrix(GOOD), "sparse"),
     "too many rows": (np.broadcast_to(1.0, (2**31, 3)), "at most 2,146,435,072"),
 }
 
@@ -150,8 +148,8 @@ def test_a_wrong_column_count_is_refused(call):
         (np.r_[np.ones(299), -1], "negative.*index 299"),
         (np.zeros(300), "all zero"),
         (np.r_[np.nan, np.ones(299)], "NaN"),
-        (np.ones(299), r"shape \(300,\)"),
-        (np.r_[1, 1, np.zeros(298)], "n_samples=2 .* non-zero sample_weight"),
+        (np.ones(299), r"shape of \(300,\)"),
+        (np.r_[1, 1, np.zeros(298)], "non-zero sample_weight.*n_samples=2 "),
     ],
 )
 def test_bad_weights_are_refused(estimator, weights, message):
@@ -167,14 +165,14 @@ NOT_DEFINITE = [[1, 2, 0], [2, 1, 0], [0, 0, 1]]
     [
         (fcj.KMeans(301), "n_samples=300 should be >= n_clusters=301"),
         (fcj.GaussianMixture(301), "n_samples=300 should be >= n_components=301"),
-        (fcj.KMeans(2, init=GOOD[:3]), r"init must have shape \(2, 3\)"),
+        (fcj.KMeans(2, init=GOOD[:3]), r"\(3, 3\) from init does not match the number of clusters, 2"),
         (fcj.KMeans(1, init=[[0, np.inf, 0]]), "init contains infinity at row 0, column 1"),
         (fcj.KMeans(2, init=lambda X, k, random_state: X[:1]), "result of init"),
         (fcj.GaussianMixture(2, precisions_init=[np.eye(3), NOT_DEFINITE]), "component 1 is not positive definite"),
         (fcj.GaussianMixture(1, precisions_init=[np.tri(3).T + np.eye(3)]), "symmetric"),
         (fcj.GaussianMixture(2, covariance_type="spherical", precisions_init=[1, 0]), "positive definite"),
-        (fcj.GaussianMixture(2, weights_init=[0.5, 0.6]), "sum to 1"),
-        (fcj.GaussianMixture(2, means_init=GOOD[:1]), "means_init must have shape"),
+        (fcj.GaussianMixture(2, weights_init=[0.5, 0.6]), "weights_init.*should be normalized"),
+        (fcj.GaussianMixture(2, means_init=GOOD[:1]), "means_init.*should have the shape"),
     ],
 )
 def test_a_bad_start_is_refused(estimator, message):
@@ -204,7 +202,7 @@ def test_what_cannot_fit_in_memory_is_refused_with_its_size():
 def test_attributes_of_the_wrong_shape_never_reach_a_kernel():
     model = fcj.GaussianMixture(2).fit(GOOD)
     model.means_ = model.means_[:1]
-    with pytest.raises(ValueError, match="means_ must have shape"):
+    with pytest.raises(ValueError, match="means_ should have the shape"):
         model.predict(GOOD)
 
 

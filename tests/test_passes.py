@@ -188,7 +188,7 @@ def test_a_faulty_stream_is_refused(fault):
 def test_bad_weights_and_rows_are_refused(source, rng):
     X, model = blobs(rng, 5000, 2), fcj.KMeans(2)
     for weights, message in [
-        (np.ones(4000), r"shape \(5000,\)"),
+        (np.ones(4000), r"shape of \(5000,\)"),
         (np.zeros(5000), "all zero"),
         (-np.ones(5000), "negative"),
     ]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import os
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import scipy.sparse
@@ -87,13 +88,13 @@ def _decode(value: Any, arrays: Any) -> Any:
     raise ValueError(f"it holds a value of an unknown kind, {kind!r}")
 
 
-def write(path: str | os.PathLike[str], estimator: str, parts: dict[str, dict[str, Any]]) -> None:
+def write(path: str | os.PathLike[str] | BinaryIO, estimator: str, parts: dict[str, dict[str, Any]]) -> None:
     arrays: dict[str, Any] = {}
     header: dict[str, Any] = {"format": FORMAT, "version": VERSION, "estimator": estimator}
     for part, values in parts.items():
         header[part] = {name: _encode(value, name, arrays) for name, value in values.items()}
     arrays[_HEADER] = np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8)
-    with replacing(path) as file:
+    with replacing(path) if isinstance(path, str | os.PathLike) else contextlib.nullcontext(path) as file:
         np.savez(file, **arrays)
 
 
@@ -106,6 +107,7 @@ def read(file: Any) -> tuple[str, dict[str, dict[str, Any]]]:
     foreign = UnreadableError("it is not a model saved by fastcluster_jit.")
     if file.read(2) != b"PK":
         raise foreign
+    archive: Any
     with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
         require_memory(sum(member.file_size for member in archive.zip.infolist()), "Its arrays")
         header = json.loads(archive[_HEADER].tobytes()) if _HEADER in archive else {}

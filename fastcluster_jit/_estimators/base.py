@@ -8,7 +8,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -81,8 +81,8 @@ class Estimator(BaseEstimator):
             self._require_same_names(stream)
             yield labels
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to one `.npz` file, for `fcj.load`. If that fails, any old file stays whole."""
+    def save(self, path: str | os.PathLike[str] | BinaryIO) -> None:
+        """Write the fitted model to one `.npz` file, or an open one, for `fcj.load`. A failure leaves any old file."""
         from . import archive
 
         check_is_fitted(self)

@@ -18,7 +18,7 @@ from .base import Data, Estimator, Shapes
 
 
 def as_start(centers: Any, name: str, n_clusters: int, n_columns: int) -> np.ndarray:
-    shape = np.shape(centers) if hasattr(centers, "shape") else ()
+    shape: Any = getattr(centers, "shape", ())
     if len(shape) == 2 and shape != (n_clusters, n_columns):
         count = f"clusters, {n_clusters}" if shape[0] != n_clusters else f"features of the data, {n_columns}"
         raise ValueError(f"The shape of the initial centers {shape} from {name} does not match the number of {count}.")

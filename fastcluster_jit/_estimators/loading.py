@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from typing import Any
+from typing import Any, BinaryIO
 
 from . import archive
 from .bayesian import BayesianGaussianMixture
@@ -17,15 +18,16 @@ _CLASSES = {
 }
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Open a model that `save` wrote. Nothing in the file is run as code.
+def load(path: str | os.PathLike[str] | BinaryIO) -> Any:
+    """Open a model that `save` wrote, from a path or an open file. Nothing in the file is run as code.
 
     Raises
     ------
     ValueError
         If the file is damaged, is not a saved model, or comes from a newer release.
     """
-    with open(path, "rb") as file:
+    with open(path, "rb") if isinstance(path, str | os.PathLike) else contextlib.nullcontext(path) as file:
+        place = getattr(file, "name", "The file")
         try:
             name, parts = archive.read(file)
             if name not in _CLASSES:
@@ -33,8 +35,8 @@ def load(path: str | os.PathLike[str]) -> Any:
             model = _CLASSES[name](**parts["parameters"])
             model._restore(parts["attributes"], parts["state"])
         except archive.UnreadableError as error:
-            raise ValueError(f"{os.fspath(path)}: {error}") from None
+            raise ValueError(f"{place}: {error}") from None
         except Exception as error:  # Damage can make zipfile, NumPy, JSON or a check of ours raise nearly anything.
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
-            raise ValueError(f"{os.fspath(path)}: the saved model is damaged: {cause}.") from error
+            raise ValueError(f"{place}: the saved model is damaged: {cause}.") from error
     return model

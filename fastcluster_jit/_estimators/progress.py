@@ -6,10 +6,12 @@ import contextlib
 import functools
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from .._fit.loop import Loop, State
 from .._kernels.runtime.cache import COMPILE_LISTENERS
+
+Entry = TypeVar("Entry", bound=tuple[int, Any])
 
 
 @functools.cache
@@ -51,6 +53,17 @@ class Progress:
 
     def follow(self, loop: Loop[Any]) -> Iterator[State[Any]]:
         return iter(loop) if self._bar is None else self._shown(loop)
+
+    def count(self, scores: Iterator[Entry], total: int) -> Iterator[Entry]:
+        """Pass on the pairs of k and its result, with a step of the bar for each."""
+        if self._bar is not None:
+            self._bar.reset(total)
+        for entry in scores:
+            if self._bar is not None:
+                self._status = f"k={entry[0]}, score {entry[1].score:.8g}"
+                self._bar.set_postfix_str(self._status, refresh=False)
+                self._bar.update()
+            yield entry
 
     def finish(self, loop: Loop[Any]) -> State[Any]:
         for _ in self.follow(loop):

@@ -109,11 +109,8 @@ def select_k(
     entries: Iterator[tuple[int, _Entry]]
     if isinstance(estimator, GaussianMixture):
         criterion, sign = choose(criterion, "criterion", {"auto": "bic", "bic": "bic", "aic": "aic", "icl": "icl"}), 1
-        names = (
-            [covariance_types]
-            if isinstance(covariance_types, str)
-            else list(covariance_types or [estimator.covariance_type])
-        )
+        names = covariance_types or estimator.covariance_type
+        names = [names] if isinstance(names, str) else names
         variants = [clone(estimator).set_params(covariance_type=name) for name in names]
         entries = itertools.chain.from_iterable(
             _mixture_entries(variant, matrix, counts, criterion, sample_weight) for variant in variants
@@ -121,6 +118,7 @@ def select_k(
     elif isinstance(estimator, KMeans) and covariance_types is None:
         known = {"auto": "calinski_harabasz", "calinski_harabasz": "calinski_harabasz", "silhouette": "silhouette"}
         criterion, sign = choose(criterion, "criterion", known), -1
+        variants = [estimator]
         entries = _kmeans_entries(estimator, matrix, counts, criterion, sample_weight)
     else:
         raise ValueError(
@@ -129,10 +127,11 @@ def select_k(
 
     scores: dict[int, float] = {}
     best: tuple[tuple[float, int], _Entry] | None = None
-    for k, entry in entries:
-        scores[k] = sign * min(sign * entry.score, sign * scores.get(k, sign * math.inf))
-        if best is None or (sign * entry.score, k) < best[0]:
-            best = (sign * entry.score, k), entry
+    with estimator._progress() as progress:
+        for k, entry in progress.count(entries, len(counts) * len(variants)):
+            scores[k] = sign * min(sign * entry.score, sign * scores.get(k, sign * math.inf))
+            if best is None or (sign * entry.score, k) < best[0]:
+                best = (sign * entry.score, k), entry
     assert best is not None
     (_, best_k), (_, parameters, state) = best
     model = clone(estimator).set_params(**parameters)

@@ -23,7 +23,7 @@ from . import loop
 from .halves import draw_from_each, halving
 from .nearest import meter_for, own_costs
 
-# From some rows, their clusters in ascending order, the number of clusters and a generator, two centres for each: (m, 2, d).
+# From rows, their clusters in ascending order and the number of clusters, two centres for each: (m, 2, d).
 PairSeeder = Callable[[Points, Norm, np.ndarray, int, np.random.Generator], np.ndarray]
 _SOON = 1 / 3  # A cluster's turn may soon come if its score is this share of the best.
 _MOST_FAILURES = 3
@@ -102,7 +102,7 @@ class _Cuts(NamedTuple):
         own, rival = (cuts.costs.reshape(-1, 2).sum(axis=1) for cuts in (self, other))
         better = (rival < own * (1 - 1e-6)).repeat(2)
         masks = better[self.labels], better[:, None], better, better
-        parts = (np.where(mask, new, old) for mask, new, old in zip(masks, other, self, strict=False))
+        parts = (np.where(mask, new, old) for mask, new, old in zip(masks, other[:4], self[:4], strict=True))
         return _Cuts._make([*parts, max(self.n_iter, other.n_iter)])
 
 

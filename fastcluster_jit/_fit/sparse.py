@@ -57,10 +57,10 @@ def search(
     n_labels = points.size if table is None else 0
     tables = [table if table is not None and table.ndim == ndim else np.empty((0,) * ndim, dtype) for ndim in (2, 3)]
     steps_per_row = 20 + (2 + points.entries_per_row) * (2 + n_lanes * dtype.itemsize / 32)
-    labels, *skipping = leads or Leads(np.empty(n_labels, np.int32), np.empty(0), np.empty(0))
+    labels, row_leads, erosions = leads or Leads(np.empty(n_labels, np.int32), np.empty(0), np.empty(0))
     chunk_size, outputs = points.chunk_size(steps_per_row), (labels, np.empty(n_labels, dtype))
     task = SparseSearch(
-        meter, transposing.panel, lane_sizes, excluded, *skipping, rooted, chunk_size, *outputs, *tables
+        meter, transposing.panel, lane_sizes, excluded, row_leads, erosions, rooted, chunk_size, *outputs, *tables
     )
     points.run(task, chunk_size, steps_per_row)
     return task

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class SparseRows(NamedTuple):
     selection: np.ndarray  # The source row at each position; empty if they are the same.
     size: int
 
-    def row_at(self, position: int) -> int:
+    def row_at(self, position: Any) -> Any:
         return np.int64(self.selection[position]) if len(self.selection) else position
 
     def prefetch(self, row: int) -> None:

@@ -61,5 +61,5 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
     except ImportError as error:
         package = module.partition(".")[0]
         raise ImportError(
-            f'{purpose} needs {package}. Install it, or this library with its "{extra}" extra.'
+            f'{purpose} needs {package}. Run "pip install {package}", or install this library with its "{extra}" extra.'
         ) from error

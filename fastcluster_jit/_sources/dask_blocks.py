@@ -65,7 +65,7 @@ class DaskBlocks(Blocks):
             )
         weights = _with_known_sizes(sample_weight)
         if weights.shape != (n_rows,):
-            raise ValueError(f"sample_weight must have shape {(n_rows,)}, but has shape {weights.shape}.")
+            raise ValueError(f"sample_weight should have the shape of {(n_rows,)}, but got {weights.shape}.")
         blocks._weights = list(weights.rechunk(self._array.chunks[:1]).to_delayed())
         blocks.has_weights = True
         return blocks

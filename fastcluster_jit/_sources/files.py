@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import codecs
+import contextlib
 import glob
 import os
 from collections.abc import Iterator, Sequence
@@ -12,10 +14,13 @@ import numpy as np
 
 from .arrays import require_finite, require_matrix_shape
 from .blocks import rows_per_block
+from .csv_files import CsvReader
+from .csv_layout import CsvOptions
+from .options import as_count, as_flag
 from .streams import Stream
-from .tables import Batches, Columns, CsvOptions, CsvReader, Reader, file_version, read_parquet, select
+from .tables import Batches, Choice, Heading, Reader, file_version, read_parquet
 
-_PARQUET, _CSV = (".parquet", ".pq"), (".csv", ".tsv", ".txt")
+_PARQUET, _CSV = (".parquet", ".pq"), (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
 
 
 def _read_exactly(file: BinaryIO, out: np.ndarray) -> np.ndarray:
@@ -24,7 +29,7 @@ def _read_exactly(file: BinaryIO, out: np.ndarray) -> np.ndarray:
     return out
 
 
-def _read_npy(path: Path, columns: Columns) -> Batches:
+def _read_npy(path: Path, choice: Choice) -> Batches:
     # Plain reads, because a memory map would count against memory limits, and crash if the file shrank.
     with path.open("rb", buffering=0) as file:
         headers = np.lib.format
@@ -34,9 +39,12 @@ def _read_npy(path: Path, columns: Columns) -> Batches:
         shape, by_column, dtype = read_header(file)
         if dtype.kind not in "biuf":
             raise ValueError(f"it must hold numbers, not dtype {dtype}.")
+        shape = (*shape, 1) if len(shape) == 1 else shape
         require_matrix_shape(shape)
         (n_rows, n_columns), origin, step = shape, file.tell(), rows_per_block(shape[1])
-        chosen = None if columns is None else select(list(map(str, range(n_columns))), columns)
+        chosen = None if choice.columns is None else choice.positions(list(map(str, range(n_columns))), {})[0]
+        heading = Heading(len(chosen or range(n_columns)))
+        yield heading, np.empty((0, heading.n_columns))
         for start in range(0, n_rows, step):
             rows = np.empty((min(step, n_rows - start), n_columns), dtype, order="F" if by_column else "C")
             if by_column:
@@ -45,7 +53,7 @@ def _read_npy(path: Path, columns: Columns) -> Batches:
                     _read_exactly(file, rows[:, column])
             else:
                 _read_exactly(file, rows)
-            yield None, rows if chosen is None else rows[:, chosen]
+            yield heading, rows if chosen is None else rows[:, chosen]
 
 
 def _find_files(path: str | os.PathLike[str]) -> list[Path]:
@@ -65,19 +73,40 @@ def _find_files(path: str | os.PathLike[str]) -> list[Path]:
     return sorted(found)
 
 
-class _FileStream(Stream):
-    def __init__(self, paths: list[Path], columns: Columns, read_csv: Reader) -> None:
-        self._paths, self._columns, self._read_csv = [path.absolute() for path in paths], columns, read_csv
+@contextlib.contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise FileNotFoundError(f"{path}: no such file.") from None
+    except (ValueError, OSError) as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+class FileStream(Stream):
+    """The stream that `scan` makes."""
+
+    def __init__(self, paths: dict[Path, Path], choice: Choice, read_csv: Reader) -> None:
+        """`paths` lead from each file's name, as errors give it, to its absolute path."""
+        self._paths, self._choice, self._read_csv = paths, choice, read_csv
         self._versions: dict[Path, tuple[int, int]] = {}
 
     def for_one_call(self) -> Stream:
-        return _FileStream(self._paths, self._columns, self._read_csv)
+        return FileStream(self._paths, self._choice, self._read_csv)
 
-    def _reader(self, path: Path) -> Reader:
+    def heading(self) -> Heading:
+        """What the top of the first file says: `n_columns`, `names`, the columns `left_out`, and `n_title_lines`."""
+        name, path = next(iter(self._paths.items()))
+        with _naming(name):
+            return next(self._batches(path))[0]
+
+    def _batches(self, path: Path) -> Batches:
         suffix = Path(path.name.lower().removesuffix(".gz")).suffix
         if suffix not in (".npy", "", *_PARQUET, *_CSV):
             raise ValueError(f"its name does not end in .npy, {', '.join(_PARQUET + _CSV)}.")
-        return _read_npy if suffix == ".npy" else self._read_csv if suffix in _CSV else read_parquet
+        return (_read_npy if suffix == ".npy" else self._read_csv if suffix in _CSV else read_parquet)(
+            path, self._choice
+        )
 
     def _require_unchanged(self, path: Path) -> None:
         version = file_version(path)
@@ -85,53 +114,70 @@ class _FileStream(Stream):
             raise ValueError("the file changed between passes.")
 
     def _chunks(self) -> Iterator[np.ndarray]:
-        shape: tuple[list[str] | None, int] | None = None
-        for path in self._paths:
-            try:
+        expected: list[str] | int | None = None
+        for name, path in self._paths.items():
+            with _naming(name):
                 first_pass, n_rows = path not in self._versions, 0
                 self._require_unchanged(path)
-                for names, rows in self._reader(path)(path, self._columns):
-                    shape = shape or (names, rows.shape[1])
-                    if (names, rows.shape[1]) != shape:
-                        found, expected = names or rows.shape[1], shape[0] or shape[1]
+                for heading, rows in self._batches(path):
+                    found = heading.names or heading.n_columns
+                    expected = expected or found
+                    if found != expected:
                         raise ValueError(f"it has the columns {found}, but the first file has {expected}.")
                     if first_pass:
-                        require_finite(rows, "the data", n_rows, names)
-                    self.column_names, n_rows = names, n_rows + len(rows)
-                    yield rows
+                        require_finite(rows, "the data", n_rows, heading.names)
+                    self.column_names, n_rows = heading.names, n_rows + len(rows)
+                    if len(rows):
+                        yield rows
                 self._require_unchanged(path)
-            except FileNotFoundError:
-                raise FileNotFoundError(f"{path}: no such file.") from None
-            except (ValueError, OSError) as error:
-                raise ValueError(f"{path}: {error}") from None
+
+
+def _csv_options(header: bool | None, delimiter: str | None, decimal: str, skip_rows: int, encoding: str) -> CsvOptions:
+    for name, mark in (("delimiter", "," if delimiter is None else delimiter), ("decimal", decimal)):
+        if not (isinstance(mark, str) and len(mark) == 1 and mark.isascii() and mark not in '"\r\n'):
+            raise ValueError(f"{name} must be one character, and no quote or line end, not {mark!r}.")
+    try:
+        encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    except LookupError:
+        raise ValueError(f"{encoding!r} is not the name of an encoding.") from None
+    header = None if header is None else as_flag(header, "header")
+    return CsvOptions(header, delimiter, decimal, as_count(skip_rows, "skip_rows", 0), encoding)
 
 
 def scan(
     path: str | os.PathLike[str],
     columns: Sequence[str | int] | None = None,
     *,
+    skip_text: bool = False,
     header: bool | None = None,
     delimiter: str | None = None,
     decimal: str = ".",
     skip_rows: int = 0,
-) -> Stream:
+    encoding: str = "utf-8",
+) -> FileStream:
     """A stream of the rows in files of any size, for `fit`, `predict` and the like.
 
     Parameters
     ----------
     path : str or path
         A `.npy`, Parquet or CSV file, a folder of Parquet files, or a glob. Files are read in the
-        order of their names. Parquet and CSV need pyarrow.
+        order of their names.
     columns : sequence of names or positions, default=None
         None is every column.
+    skip_text : bool, default=False
+        Whether to leave out columns of text, and an index with no name, and not refuse them. The
+        stream's ``heading().left_out`` names them.
     header : bool or None, default=None
-        Whether a CSV's first row names the columns. None decides by whether it holds numbers.
+        Whether a CSV names its columns. None decides by whether the row holds numbers.
     delimiter : str or None, default=None
-        A CSV's delimiter. None chooses among comma, semicolon, tab, bar and space.
+        A CSV's delimiter. None chooses among comma, semicolon, tab, bar and runs of spaces.
     decimal : str, default="."
         A CSV's decimal mark.
     skip_rows : int, default=0
-        Lines to skip at the top of a CSV.
+        Lines to skip at the top of a CSV. A title is passed over without this.
+    encoding : str, default="utf-8"
+        A CSV's encoding.
     """
     chosen = [columns] if isinstance(columns, str) else None if columns is None else list(columns)
-    return _FileStream(_find_files(path), chosen, CsvReader(CsvOptions(header, delimiter, decimal, skip_rows)))
+    reader = CsvReader(_csv_options(header, delimiter, decimal, skip_rows, encoding))
+    return FileStream({file: file.absolute() for file in _find_files(path)}, Choice(chosen, skip_text), reader)

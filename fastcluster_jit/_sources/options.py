@@ -82,7 +82,8 @@ def require_enough_rows(n_rows: int, n_weighted: int, count: int, name: str) -> 
     if n_weighted < count:
         which = "" if n_weighted == n_rows else " with non-zero sample_weight"
         raise ValueError(
-            f"X has too few rows{which}. Expected n_samples >= {name}, so n_samples={n_weighted} should be >= {name}={count}."
+            f"X has too few rows{which}. Expected n_samples >= {name}, "
+            f"so n_samples={n_weighted} should be >= {name}={count}."
         )
 
 

@@ -62,7 +62,7 @@ class Stream(Blocks):
             if weights is None or n_rows <= len(weights):
                 yield Block(X, first_row, None if weights is None else weights[first_row:n_rows])
         if weights is not None and len(weights) != n_rows:
-            raise ValueError(f"sample_weight must have shape {(n_rows,)}, but has shape {weights.shape}.")
+            raise ValueError(f"sample_weight should have the shape of {(n_rows,)}, but got {weights.shape}.")
 
     def results(self, function: Callable[[Block], Result], n_threads: int | None) -> Iterator[Result]:
         """This thread reads ahead while others work on a block each."""

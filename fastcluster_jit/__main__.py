@@ -1,0 +1,7 @@
+"""`python -m fastcluster_jit`."""
+
+import sys
+
+from .cli import main
+
+sys.exit(main())

@@ -1,0 +1,59 @@
+"""The command line. Nothing slow is imported until the arguments are known to be good."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from .arguments import PROGRAM, parse
+
+# The library's messages name the options of `scan`, and a user of the command line needs the flags.
+_AS_FLAGS = {
+    r"\bheader=True": "--header",
+    r"\bheader=False": "--no-header",
+    r"\bskip_rows=": "--skip-rows ",
+    r"\bcolumns=\[\.\.\.\]": "--columns",
+    r"\b(decimal|delimiter|encoding)=": r"--\1 ",
+    r"\bmax_iter=": "--max-iter ",
+    r"Raise max_iter or tol": "Raise it",
+}
+
+
+def tell(kind: str, message: Any) -> None:
+    """One line on standard error. Text from a file cannot break it, or steer the terminal."""
+    line = " ".join(str(message).split())
+    for pattern, flag in _AS_FLAGS.items():
+        line = re.sub(pattern, flag, line)
+    print(f"{PROGRAM}: {kind}: {printable(line)}", file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parse(argv)
+    # Leaving by an exception removes the drafts and the temporary files.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        from .commands import COMMANDS
+
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *details, **more: tell("warning", message)
+            COMMANDS[arguments.command](arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
+        return 141
+    except (ValueError, OSError, ImportError, MemoryError) as error:
+        named = isinstance(error, OSError) and error.filename is not None
+        tell("error", f"{error.filename}: {error.strerror}." if named else str(error) or "out of memory.")  # type: ignore[union-attr]
+        return 1
+    return 0

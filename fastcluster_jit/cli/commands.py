@@ -1,0 +1,160 @@
+"""What each command does, through the public API."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import io
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+import fastcluster_jit as fcj
+
+from . import summaries, tell
+from .outputs import drafts, write_labels
+from .rows import Rows, counted, scan, tell_omissions
+
+
+def _report(arguments: argparse.Namespace, heading: Any, n_rows: int, details: dict[str, Any]) -> None:
+    tell_omissions(arguments.file, heading)
+    described = {"n_features": heading.n_columns, "columns": heading.names, "columns_left_out": list(heading.left_out)}
+    text = (summaries.as_json if arguments.json else summaries.as_text)({"n_samples": n_rows} | described | details)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    print(text)
+
+
+@contextlib.contextmanager
+def _naming(file: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(error if file in str(error) else f"{file}: {error}") from None
+
+
+def _fitted(model: Any, count_name: str, rows: Rows, arguments: argparse.Namespace) -> tuple[Any, dict[str, Any]]:
+    """The model, and what the summary says of its fit."""
+    ks = arguments.k or [fcj.guess_k(rows.count)]
+    if ks[-1] > rows.count:
+        raise ValueError(f"it has {rows.count:,} rows, which is too few for -k {ks[-1]}.")
+    model.set_params(random_state=arguments.seed, max_iter=arguments.max_iter, n_threads=arguments.threads)
+    model.set_params(verbose=sys.stderr.isatty(), **{count_name: ks[0]})
+    details: dict[str, Any] = {}
+    if len(ks) > 1:
+        sample = rows.sample(arguments.seed)
+        _, model, scores, criterion = fcj.select_k(model, sample, ks)
+        details["selection"] = {"criterion": criterion, "n_samples": len(sample), "scores": scores}
+    if len(ks) == 1 or rows.source is rows.stream:
+        model.fit(rows.source)
+    vars(model).pop("feature_names_in_", None)  # Arrays are given to it until it is saved.
+    fit = {"k": getattr(model, count_name), "n_iter": model.n_iter_, "converged": bool(model.converged_)}
+    return model.set_params(verbose=0, n_threads=None), fit | details
+
+
+def _draw(file: BinaryIO, model: Any, rows: Rows, arguments: argparse.Namespace) -> None:
+    from matplotlib.figure import Figure
+
+    draw = fcj.plot.ellipses if hasattr(model, "means_") else fcj.plot.clusters
+    figure = Figure(figsize=(8, 6), layout="constrained")
+    draw(model, rows.sample(arguments.seed), ax=figure.subplots(), names=rows.heading.names)
+    figure.savefig(file, format=Path(arguments.plot).suffix[1:].lower() or "png", dpi=150)
+
+
+def _fit(arguments: argparse.Namespace, model: Any, count_name: str, describe: Any) -> None:
+    stream = scan(arguments, arguments.columns)
+    if arguments.plot is not None:
+        fcj.plot  # noqa: B018  A missing extra should not cost a fit.
+        if Path(arguments.plot).suffix.lower() not in ("", ".png", ".svg", ".pdf", ".jpg", ".jpeg"):
+            raise ValueError(f"{arguments.plot}: --plot writes .png, .svg, .pdf or .jpg.")
+    with drafts({flag: getattr(arguments, flag) for flag in ("labels", "save", "plot")}, [arguments.file]) as files:
+        rows = Rows(stream)
+        with _naming(arguments.file):
+            model, details = _fitted(model, count_name, rows, arguments)
+            details |= describe(model, rows)
+        if "labels" in files:
+            streamed = rows.source is stream
+            blocks = counted(model.predict_chunks(stream), "labelling") if streamed else [model.predict(rows.source)]
+            write_labels(files["labels"], arguments.labels, blocks)
+        if "plot" in files:
+            _draw(files["plot"], model, rows, arguments)
+        if "save" in files:
+            if rows.heading.names:
+                model.feature_names_in_ = np.array(rows.heading.names, object)
+            vars(model).pop("labels_", None)  # They belong to --labels, and would make the file as long as the rows.
+            model.save(files["save"])
+    _report(arguments, rows.heading, rows.count, details)
+
+
+def _describe_kmeans(model: Any, rows: Rows) -> dict[str, Any]:
+    costs = {"objective": model.inertia_, "inertia": model.inertia_}
+    return {"metric": model.metric, **costs, "centers": model.cluster_centers_, "sizes": model.cluster_sizes_}
+
+
+def _describe_mixture(model: Any, rows: Rows) -> dict[str, Any]:
+    mean = model.score(rows.source)
+    scores = {"objective": mean, "mean_log_likelihood": mean, "log_likelihood": mean * rows.count}
+    parameters = {"weights": model.weights_, "means": model.means_, "covariances": model.covariances_}
+    return {"covariance_type": model.covariance_type, **scores, "bic": model.bic(rows.source), **parameters}
+
+
+def kmeans(arguments: argparse.Namespace) -> None:
+    _fit(arguments, fcj.KMeans(metric=arguments.metric), "n_clusters", _describe_kmeans)
+
+
+def gmm(arguments: argparse.Namespace) -> None:
+    _fit(arguments, fcj.GaussianMixture(covariance_type=arguments.covariance), "n_components", _describe_mixture)
+
+
+def _columns_for(model: Any, arguments: argparse.Namespace) -> Any:
+    """The stream of the model's columns: by name if both have names, and otherwise in order."""
+    stream, names = scan(arguments, arguments.columns), vars(model).pop("feature_names_in_", None)
+    found = stream.heading().names
+    if names is not None and found is not None and (arguments.columns is None or set(found) == set(names)):
+        stream = scan(arguments, list(names))
+    if (n_columns := stream.heading().n_columns) != model.n_features_in_:
+        raise ValueError(
+            f"{arguments.file}: it has {n_columns} columns of numbers, and the model has {model.n_features_in_}. "
+            "Choose them with --columns."
+        )
+    return stream
+
+
+def predict(arguments: argparse.Namespace) -> None:
+    model = fcj.load(arguments.model).set_params(n_threads=arguments.threads)
+    stream, is_mixture = _columns_for(model, arguments), hasattr(model, "means_")
+    sizes = np.zeros(len(model.means_ if is_mixture else model.cluster_centers_), np.int64)
+
+    def labels() -> Iterator[np.ndarray]:
+        for block in counted(model.predict_chunks(stream), "labelling"):
+            sizes[:] += np.bincount(block, minlength=len(sizes))
+            yield block
+
+    with drafts({"labels": arguments.labels}, [arguments.file, arguments.model]) as files:
+        if "labels" in files:
+            write_labels(files["labels"], arguments.labels, labels())
+        elif not arguments.json:
+            # Nothing is printed until every row is known to be good.
+            with tempfile.TemporaryFile() as spool:
+                write_labels(spool, "", labels())
+                spool.seek(0)
+                sys.stdout.buffer.writelines(iter(lambda: spool.read(2**20), b""))
+            return tell_omissions(arguments.file, stream.heading())
+        listed = {} if files else {"labels": np.concatenate(list(labels()))}
+        score = model.score(stream)
+    details = (
+        {"objective": score, "mean_log_likelihood": score} if is_mixture else {"objective": -score, "inertia": -score}
+    )
+    _report(arguments, stream.heading(), int(sizes.sum()), {"k": len(sizes), **details, "sizes": sizes, **listed})
+
+
+def warmup(arguments: argparse.Namespace) -> None:
+    tell("note", "compiling the kernels that are not yet in the cache, which can take a few minutes.")
+    fcj.warmup()
+
+
+COMMANDS = {"kmeans": kmeans, "gmm": gmm, "predict": predict, "warmup": warmup}

@@ -1,0 +1,90 @@
+"""What a command prints: one dictionary, as JSON or as tables."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from . import printable
+
+_MOST_COLUMNS = 12
+_TITLES = {
+    "n_samples": "rows",
+    "n_features": "columns",
+    "k": "k",
+    "metric": "metric",
+    "covariance_type": "covariance",
+    "n_iter": "iterations",
+    "converged": "converged",
+    "inertia": "inertia",
+    "log_likelihood": "log-likelihood",
+    "mean_log_likelihood": "per row",
+    "bic": "BIC",
+}
+
+
+def _for_json(value: Any) -> Any:
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if isinstance(value, dict):
+        return {key: _for_json(item) for key, item in value.items()}
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def as_json(summary: dict[str, Any]) -> str:
+    return json.dumps(_for_json(summary), allow_nan=False)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:.7g}" if isinstance(value, float | np.floating) else printable(str(value))
+
+
+def _table(rows: Iterable[Iterable[Any]]) -> str:
+    cells = [list(map(_cell, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in cells)
+
+
+def _by_cluster(first_columns: dict[str, Any], values: np.ndarray, names: list[str]) -> str:
+    rows = enumerate(zip(*first_columns.values(), *values.T[: len(names)], strict=True))
+    return _table([["cluster", *first_columns, *names], *((number, *row) for number, row in rows)])
+
+
+def _covariances(kind: str, covariances: np.ndarray, names: list[str]) -> Iterator[str]:
+    if kind in ("diag", "spherical"):
+        titles = names if kind == "diag" else ["every column"]
+        yield "Variances\n" + _by_cluster({}, covariances.reshape(len(covariances), -1), titles)
+        return
+    for number, matrix in enumerate(covariances.reshape(-1, *covariances.shape[-2:])):
+        rows = ([name, *row[: len(names)]] for name, row in zip(names, matrix, strict=False))
+        yield f"Covariance of {'every cluster' if kind == 'tied' else f'cluster {number}'}\n" + _table(
+            [["", *names], *rows]
+        )
+
+
+def _sections(summary: dict[str, Any]) -> Iterator[str]:
+    yield "\n".join(f"{title:<16}{_cell(summary[key])}" for key, title in _TITLES.items() if key in summary)
+    if selection := summary.get("selection"):
+        rows = ([k, score, "chosen" * (k == summary["k"])] for k, score in selection["scores"].items())
+        table = _table([["k", selection["criterion"], ""], *rows])
+        yield f"Choice of k, on {selection['n_samples']} rows\n" + "\n".join(map(str.rstrip, table.split("\n")))
+    names = (summary["columns"] or list(map(str, range(summary["n_features"]))))[:_MOST_COLUMNS]
+    if "centers" in summary:
+        yield "Centres\n" + _by_cluster({"size": summary["sizes"]}, summary["centers"], names)
+    elif "means" in summary:
+        yield "Means\n" + _by_cluster({"weight": summary["weights"]}, summary["means"], names)
+        yield from _covariances(summary["covariance_type"], summary["covariances"], names)
+    else:
+        yield _by_cluster({"size": summary["sizes"]}, np.empty((summary["k"], 0)), [])
+        return
+    if summary["n_features"] > len(names):
+        yield f"These are the first {len(names)} columns. --json gives them all."
+
+
+def as_text(summary: dict[str, Any]) -> str:
+    return "\n\n".join(_sections(summary))

@@ -1,0 +1,137 @@
+"""CSV as people save it gives the clean file's rows, or a message with the cause and the remedy."""
+
+import io
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import fastcluster_jit as fcj
+
+ROWS = [[1.5, -2], [3, 4], [50.25, 6]]
+BODY = "1.5,-2\n3,4\n50.25,6\n"
+CLEAN = "a,b\n" + BODY
+
+
+@pytest.fixture
+def scan(tmp_path):
+    def of_text(text, **options):
+        (tmp_path / "x.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return fcj.scan(tmp_path / "x.csv", **options)
+
+    return of_text
+
+
+def rows_of(stream):
+    return np.concatenate(list(stream))
+
+
+def savetxt(**options):
+    text = io.StringIO()
+    np.savetxt(text, ROWS, **options)
+    return text.getvalue()
+
+
+NAMED = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "no last line end": CLEAN.rstrip(),
+    "blank lines": "\n" + CLEAN.replace("\n", "\n\n") + "  \n",
+    "rows of delimiters": CLEAN.replace("3,4\n", ",\n3,4\n") + ",\n",
+    "trailing delimiters": CLEAN.replace("\n", ",\n"),
+    "trailing delimiters below the header": "a,b\n" + BODY.replace("\n", ",\n"),
+    "quoted": '"a","b"\n"1.5","-2"\n"3","4"\n"50.25","6"\n',
+    "title": "Sales by region\n" + CLEAN,
+    "padded titles": "Sales,\nExported 2024-03-01,\n,\n" + CLEAN,
+    "title with a comma": "Sales, by region\n\n" + CLEAN,
+    "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "savetxt with a header": savetxt(header="a b"),
+    "savetxt with commas": savetxt(header="Measured in 2024\na,b", delimiter=","),
+    "text": 'a,city,b\n1.5,"Oslo, Norway",-2\n3,"two\nlines",4\n50.25,St John\'s,6\n',
+    "dates": "day;a;b\n01.02.2024;1.5;-2\n02.02.2024;3;4\n03.02.2024;50.25;6\n",
+    "pandas index": ",a,b\n0,1.5,-2\n1,3,4\n2,50.25,6\n",
+}
+BARE = {
+    "no header": BODY,
+    "byte-order mark": "\ufeff" + BODY,
+    "title": "Sales by region\n" + BODY,
+    "text": "1.5,-2,setosa\n3,4,setosa\n50.25,6,virginica\n",
+    "savetxt": savetxt(),
+    "savetxt padded": savetxt(fmt="%10.3f"),
+    "savetxt padded with commas": savetxt(fmt="%10.3f", delimiter=","),
+    "savetxt with a remark": savetxt(header="made from 3 runs"),
+}
+
+
+@pytest.mark.parametrize(("named", "form"), [*((True, form) for form in NAMED), *((False, form) for form in BARE)])
+def test_a_saved_form_gives_the_clean_rows(named, form, scan):
+    stream = scan((NAMED if named else BARE)[form], skip_text=True)
+    assert stream.heading().names == (["a", "b"] if named else None)
+    assert_array_equal(rows_of(stream), ROWS)
+
+
+def test_the_heading_names_what_is_left_out(scan):
+    heading = scan("Sales\n\n,a,city,b\n0,1,Oslo,2\n", skip_text=True).heading()
+    assert (heading.left_out, heading.n_title_lines) == (("0", "city"), 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "remedy"),
+    [
+        (CLEAN.replace(",", ";").replace(".", ","), r"line 2 .*column 'a'.*decimal commas", {"decimal": ","}),
+        ('a,b\n"1,5",-2\n3,4\n"50,25",6\n', "decimal commas", {"decimal": ","}),
+        ("Sales, by region\n" + CLEAN, "skip_rows=1", {"skip_rows": 1}),
+        ("a,b\ncm,kg\n" + BODY, "lines 1 and 2", {"skip_rows": 1}),
+        ("0,1\n" + BODY, "header=True", {"header": True}),
+        ("2023,2024\n" + BODY, "header=True", {"header": True}),
+        ("a,7\n" + BODY, "header=True", {"header": True}),
+        (NAMED["pandas index"], "no name", {"columns": ["a", "b"]}),
+        (NAMED["text"], "column 'city' holds text", {"skip_text": True}),
+        (CLEAN.encode("utf-16"), "not utf-8 text", {"encoding": "utf-16"}),
+        (CLEAN.replace("a", "ä").encode("cp1252"), "encoding=", {"encoding": "cp1252"}),
+    ],
+)
+def test_a_doubtful_file_is_refused_with_its_remedy(text, message, remedy, scan):
+    with pytest.raises(ValueError, match=rf"x\.csv: .*{message}"):
+        rows_of(scan(text))
+    assert_array_equal(rows_of(scan(text, **remedy)), ROWS)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN + "\n7,#DIV/0!\n", r"line 6 \(row 4 of the data\), column 'b': '#DIV/0!'"),
+        (CLEAN + "7,\n", r"line 5 .*column 'b': the value is missing"),
+        (CLEAN + "7,inf\n", r"line 5 .*'inf' is not a finite"),
+        (CLEAN + "7\n", "line 5 .* has 1 fields"),
+        (CLEAN + "7,8,9\n", "line 5 .* has 3 fields"),
+        (CLEAN + CLEAN, "line 5 .*'a'"),
+        ("a,b\nN/A,N/A\n" + BODY, "line 2 .*'N/A'"),
+        ("#N/A,#N/A\n" + BODY, "line 1 .*'#N/A'"),
+        ("1,\n" + BODY, "line 1 .*missing"),
+        ("7\n" + BODY, "line 1 .* has 1 fields"),
+        ("a,b\n$1,2\n$3,4\n", r"column 'a': '\$1'"),
+        ("a,b,c\n" + BODY, "line 1.* does not fit"),
+        ("a\n1,5\n2,25\n", "decimal commas"),
+        ('a,b,c\n1,2,x\n3,4,"y\n5,6,z\n', "line 3 has a quotation mark"),
+        ("a,b\n", "no rows"),
+        ("", "no rows"),
+    ],
+)
+def test_no_row_is_dropped(text, message, scan):
+    with pytest.raises(ValueError, match=rf"x\.csv: .*{message}"):
+        rows_of(scan(text, skip_text=True))
+
+
+def test_pieces_end_between_rows_and_errors_count_every_line(scan, monkeypatch):
+    monkeypatch.setattr("fastcluster_jit._sources.csv_files._PIECE", 50)
+    text = "a,note\n" + "".join(f'{number},"two\nlines"\n\n' for number in range(400))
+    assert_array_equal(rows_of(scan(text, skip_text=True))[:, 0], range(400))
+    with pytest.raises(ValueError, match=r"line 1202 \(row 401 of the data\), column 'a'"):
+        rows_of(scan(text + "oops,x\n", skip_text=True))
