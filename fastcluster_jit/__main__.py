@@ -1,7 +1,5 @@
 """`python -m fastcluster_jit`."""
 
-import sys
+from .cli import run
 
-from .cli import main
-
-sys.exit(main())
+run()

@@ -76,7 +76,9 @@ def progress_of(title: str, verbose: bool) -> Iterator[Progress]:
     if not verbose:
         yield Progress()
         return
-    with _bar_class()(desc=title, postfix="starting", miniters=1, dynamic_ncols=True) as bar:
+    # A terminal that gives no size, as in a container, would otherwise hide the bar.
+    with _bar_class()(desc=title, postfix="starting", miniters=1, nrows=20) as bar:
+        bar.ncols = bar.ncols if (bar.ncols or 0) > 0 else None
         progress = Progress(bar)
         COMPILE_LISTENERS.append(progress.on_compile)
         try:

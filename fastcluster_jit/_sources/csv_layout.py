@@ -11,7 +11,7 @@ from .tables import PICK_COLUMNS
 
 # Amounts count too, so that a column of "1,5" or "$12" gets an error and is not left out as text. Dates do not.
 _NUMBER = re.compile(
-    r"(?!\d+\.\d\d?\.\d)[-+\u2212($€£ ]*[.,]?\d[\d,.'\xa0\u202f ]*([eE][-+]?\d+)?[%$€£)]?|[-+]?(nan|NaN|inf|Inf)"
+    r"(?!\d+\.\d\d?\.\d)[-+\u2212($€£ ]*[.,]?\d[\d,.'\xa0\u202f ]*([eE][-+]?\d+)?[-%$€£)]?|[-+]?(nan|NaN|inf|Inf)"
 )
 _MISSING = re.compile(r"|-+|\?|N/?A|n/a|null|NULL|None|#N/A|#[A-Z/0]+[!?]")
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from .arguments import PROGRAM, parse
 
@@ -57,3 +58,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         tell("error", f"{error.filename}: {error.strerror}." if named else str(error) or "out of memory.")  # type: ignore[union-attr]
         return 1
     return 0
+
+
+def run() -> NoReturn:
+    """`main` as a whole process, in which looking for cycles among the imports would take a fifth of a small job."""
+    gc.set_threshold(1_000_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

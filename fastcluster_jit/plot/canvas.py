@@ -22,7 +22,7 @@ def axes_or_new(ax: Axes | None) -> Axes:
 def palette(count: int) -> np.ndarray:
     """Steps of the golden ratio keep the hues of nearby numbers apart."""
     numbers = np.arange(count)
-    tones = np.column_stack([numbers * 0.618034 % 1, 0.9 - 0.2 * (numbers % 3), 0.85 - 0.2 * (numbers % 2)])
+    tones = np.column_stack([(0.69 + numbers * 0.618034) % 1, 0.9 - 0.2 * (numbers % 3), 0.65 + 0.25 * (numbers % 2)])
     return np.concatenate([to_rgba_array(_FIRST_COLOURS.split())[:, :3], hsv_to_rgb(tones)])[:count]
 
 

@@ -62,7 +62,7 @@ def _scene(model: Any, X: Any, ax: Axes | None, names: Sequence[str] | None) -> 
         draw_rows(ax, places, labels, colours, frame)
         ax.set_ylim(*frame[1])
     heights, size = np.zeros(len(centers)) if n_columns == 1 else centers[:, 1], np.clip(2500 / len(centers), 4, 80)
-    ax.scatter(centers[:, 0], heights, size, "black", marker="X", edgecolors="white", linewidths=size / 90, zorder=4)
+    ax.scatter(centers[:, 0], heights, size, "black", marker="X", ec="white", lw=size / 90, zorder=4, clip_on=False)
     ax.set_xlim(*frame[0])
     ax.set_xlabel(plane.titles[0], parse_math=False)
     ax.set_ylabel([*plane.titles, "density"][1], parse_math=False)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.runtime import rtsys
 
 from ..simd.target import MACHINE
 
@@ -53,7 +54,9 @@ class SignatureCache(NullCache):
         # Unpickling a damaged file can raise anything, and compiling again is always right.
         loaded = None
         with contextlib.suppress(Exception):
-            loaded = self._files(sig).load_overload(sig, target_context)
+            # Numba's `load_overload` first imports all that compiling would need, which takes longer than loading.
+            rtsys.initialize(target_context)
+            loaded = self._files(sig)._load_overload(sig, target_context)
         if loaded is None:
             _announce(True)
         return loaded

@@ -1,0 +1,1 @@
+"""The sweep: every public call, with default settings, on inputs that the race does not use."""

@@ -1,0 +1,97 @@
+"""The sweep, ranked by the ratio to the fastest peer. A missed goal is reported, and fails nothing."""
+
+import contextlib
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from bench.race import AVX2_TARGET
+from bench.report import duration, verdict
+from bench.results import Results, Table
+from bench.sweep import calls
+from bench.sweep.cases import CASES, Case
+from bench.worker import Missing, Worker
+
+pytestmark = pytest.mark.study
+_N_LISTED = 25
+_NOTICEABLE = 0.01  # Seconds. Where a peer takes longer, the goal is 2x.
+
+
+class Outcome(NamedTuple):
+    case: Case
+    seconds: dict[str, float]
+    inertias: dict[str, float | None]
+
+    @property
+    def peer(self) -> str:
+        return min((name for name in self.seconds if name != "ours"), key=self.seconds.__getitem__)
+
+    @property
+    def ratio(self) -> float:
+        return self.seconds[self.peer] / self.seconds["ours"]
+
+    @property
+    def standing(self) -> float:
+        """The ratio over its goal: 2x the fastest peer, or just to beat scikit-learn where peers are quick."""
+        quick = self.seconds[self.peer] < _NOTICEABLE
+        return self.seconds["sklearn"] / self.seconds["ours"] if quick else self.ratio / 2
+
+    def row(self) -> list[str]:
+        own, theirs = self.inertias["ours"], self.inertias[self.peer]
+        times = [duration(self.seconds[name]) for name in ("ours", "sklearn", self.peer)]
+        ending = [f"{self.ratio:.2f}x", f"{own / theirs:.3f}" if own and theirs else "", verdict(self.standing >= 1)]
+        return [self.case.title, self.case.input, *times[:2], times[2] * (self.peer != "sklearn"), *ending]
+
+
+@contextlib.contextmanager
+def _busy_cores(count: int) -> Iterator[None]:
+    spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
+
+
+def _outcomes(cases: list[Case], condition: str, threads: int) -> Iterator[Outcome]:
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_busy_cores(threads * (condition == "busy cores")))
+        threads, variables = 1 if condition == "one thread" else threads, AVX2_TARGET if condition == "AVX2" else {}
+        if condition == "AVX2":
+            variables = variables | {"OPENBLAS_CORETYPE": "Haswell"}
+        workers = {name: stack.enter_context(Worker(threads, **variables)) for name in ("ours", "sklearn", "sklearnex")}
+        for case in cases:
+            outcome = Outcome(case, {}, {})
+            for name in ("ours", *calls.peers_of(case)):
+                with contextlib.suppress(Missing):
+                    outcome.seconds[name], outcome.inertias[name] = workers[name].call(calls.measure, name, case)
+            if {"ours", "sklearn"} <= set(outcome.seconds):
+                print(" | ".join(outcome.row()), flush=True)
+                yield outcome
+
+
+def test_sweep(results: Results, threads: int) -> None:
+    cases = [case for case in CASES if os.environ.get("FCJ_SWEEP", "") in f"{case.title} {case.input}"]
+    outcomes = [
+        outcome
+        for condition in dict.fromkeys(case.condition for case in cases)
+        for outcome in _outcomes([case for case in cases if case.condition == condition], condition, threads)
+    ]
+    outcomes.sort(key=lambda outcome: outcome.standing)
+    n_slower = sum(outcome.seconds["ours"] > outcome.seconds["sklearn"] for outcome in outcomes)
+    note = (
+        f"{len(outcomes)} cases cover the public calls with default settings, on inputs that the race does not use. "
+        "The goal is 2x where the fastest peer takes over 10 ms, and otherwise to be no slower than scikit-learn. "
+        f"{sum(outcome.standing >= 1 for outcome in outcomes)} meet it, {n_slower} are slower than scikit-learn, and "
+        f"the median ratio is {np.median([outcome.ratio for outcome in outcomes]):.1f}x. These are the {_N_LISTED} "
+        "that stand worst. sklearnex is given where it is the faster peer, and inertia is ours over that peer's. "
+        "The peer of a command is a script with pandas and scikit-learn, and that of saving is joblib."
+    )
+    header = ["Call", "Input", "Ours", "scikit-learn", "sklearnex", "Ratio", "Inertia", "Met"]
+    results.tables["sweep"]["The sweep"] = Table(note, header, [outcome.row() for outcome in outcomes[:_N_LISTED]])
