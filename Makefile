@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BENCH_ARGS ?= --avx2 --publish
 
-.PHONY: demo test lint compat bench bench-quick clean
+.PHONY: demo test lint compat install-check bench bench-quick clean
 
 # Each environment is built on first use, and again when pyproject.toml changes.
 .venv/.%: pyproject.toml
@@ -28,6 +28,9 @@ lint: .venv/.test
 
 compat: .venv/.test
 	.venv/bin/python -m compat
+
+install-check:
+	PYTHON=$(PYTHON) .ci/install-check
 
 bench: .venv-bench/.bench
 	.venv-bench/bin/pytest bench $(BENCH_ARGS)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from bench.report import duration, verdict
 from bench.results import Results, Table
 from bench.sweep import calls
 from bench.sweep.cases import CASES, Case
-from bench.worker import Missing, Worker
+from bench.worker import Missing, NoResult, Worker
 
 pytestmark = pytest.mark.study
 _N_LISTED = 25
@@ -69,7 +70,7 @@ def _outcomes(cases: list[Case], condition: str, threads: int) -> Iterator[Outco
         for case in cases:
             outcome = Outcome(case, {}, {})
             for name in ("ours", *calls.peers_of(case)):
-                with contextlib.suppress(Missing):
+                with contextlib.suppress(Missing if name == "ours" else NoResult):
                     outcome.seconds[name], outcome.inertias[name] = workers[name].call(calls.measure, name, case)
             if {"ours", "sklearn"} <= set(outcome.seconds):
                 print(" | ".join(outcome.row()), flush=True)
@@ -77,7 +78,7 @@ def _outcomes(cases: list[Case], condition: str, threads: int) -> Iterator[Outco
 
 
 def test_sweep(results: Results, threads: int) -> None:
-    cases = [case for case in CASES if os.environ.get("FCJ_SWEEP", "") in f"{case.title} {case.input}"]
+    cases = [case for case in CASES if re.search(os.environ.get("FCJ_SWEEP", ""), f"{case.title} {case.input}")]
     outcomes = [
         outcome
         for condition in dict.fromkeys(case.condition for case in cases)

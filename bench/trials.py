@@ -75,3 +75,26 @@ def silhouette(library: str, X: np.ndarray, labels: np.ndarray, metric: str) -> 
     score = importlib.import_module("fastcluster_jit" if library == "ours" else "sklearn.metrics").silhouette_score
     score(X[:2000], labels[:2000], metric=metric)
     return _timed(lambda: score(X, labels, metric=metric))
+
+
+def _cost(model: Any, X: Any) -> float:
+    if not hasattr(model, "labels_"):
+        return -model.score(X)
+    from scipy.sparse import csr_array
+
+    members = csr_array((np.ones(X.shape[0]), (model.labels_, np.arange(X.shape[0]))))
+    rows = csr_array(X, dtype=float) if hasattr(X, "tocsr") else X.astype(float)
+    return float((rows**2).sum() - (((members @ rows) ** 2).sum(axis=1) / members.sum(axis=1).clip(1)).sum())
+
+
+def namesake(library: str, name: str, X: Any, options: dict[str, Any]) -> tuple[float, float]:
+    """The mean seconds and cost of three seeds' fits, by our estimator or by scikit-learn's of that name."""
+    home = "fastcluster_jit" if library == "ours" else "sklearn.mixture" if "Mixture" in name else "sklearn.cluster"
+    options = {key: value for key, value in options.items() if key != "metric" or library == "ours"}
+    model = getattr(importlib.import_module(home), name)(**options)
+    model.fit(X if library == "ours" else X[:1000])
+    runs = []
+    for seed in range(3):
+        model.set_params(random_state=seed)
+        runs.append((_timed(lambda: model.fit(X))[0], _cost(model, X)))
+    return tuple(np.mean(runs, axis=0))
