@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BENCH_ARGS ?= --avx2 --publish
 
-.PHONY: demo test lint compat install-check bench bench-quick clean
+.PHONY: demo test lint fuzz compat install-check bench bench-quick clean
 
 # Each environment is built on first use, and again when pyproject.toml changes.
 .venv/.%: pyproject.toml
@@ -25,6 +25,9 @@ lint: .venv/.test
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+fuzz: .venv/.test
+	NUMBA_BOUNDSCHECK=1 .venv/bin/pytest --numprocesses auto --quiet tests/fuzz.py
 
 compat: .venv/.test
 	.venv/bin/python -m compat

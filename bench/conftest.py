@@ -120,7 +120,9 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: p
 
             report.publish(report.markdown(results, threads, published=True), docs / "performance.md")
             chart.draw(results, docs / "performance.png")
-    for page, tables in results.tables.items():
-        terminalreporter.write_line("\n" + report.tables_markdown(tables, threads) + "\n")
+    for place, tables in results.tables.items():
+        page, _, part = place.partition("#")
+        text = report.tables_markdown(tables, threads, with_setting=not part)
+        terminalreporter.write_line(f"\n{text}\n")
         if config.option.publish:
-            report.publish(report.tables_markdown(tables, threads), docs / f"{page}.md")
+            report.publish(text, docs / f"{page}.md", part or "bench")

@@ -16,8 +16,6 @@ from bench.race import Result
 from bench.results import Results, Table, brute_force_seconds, fastest_peer, speedup
 from bench.worker import Missing
 
-BEGIN, END = "<!-- bench:begin -->", "<!-- bench:end -->"
-
 _RACE_NOTES = """\
 Each time is a whole public call after a warm-up, from the same start, with 30 iterations for Euclidean
 and cosine k-means, 15 for Manhattan and 10 for EM. Fast calls give the best of three.
@@ -186,19 +184,20 @@ def markdown(results: Results, threads: int, *, published: bool = False) -> str:
     return _page(sections)
 
 
-def tables_markdown(tables: dict[str, Table], threads: int) -> str:
+def tables_markdown(tables: dict[str, Table], threads: int, with_setting: bool) -> str:
     sections = {title: [table.note, _table(table.header, table.rows)] for title, table in tables.items()}
-    return _page(sections | {"Hardware and versions": _setting(threads)})
+    return _page(sections | {"Hardware and versions": _setting(threads) if with_setting else []})
 
 
 def _page(sections: dict[str, list[str]]) -> str:
     return "\n\n".join("\n\n".join([f"## {title}", *parts]) for title, parts in sections.items() if parts)
 
 
-def publish(text: str, page: Path) -> None:
+def publish(text: str, page: Path, part: str = "bench") -> None:
     """Replace what lies between the page's markers, adding them if they are absent."""
     old = page.read_text("utf-8") if page.exists() else f"# {page.stem.title()}\n"
-    before, found, rest = old.partition(BEGIN)
-    after = rest.partition(END)[2] or "\n"
+    begin, end = f"<!-- {part}:begin -->", f"<!-- {part}:end -->"
+    before, found, rest = old.partition(begin)
+    after = rest.partition(end)[2] or "\n"
     gap = "" if found else "\n"
-    page.write_text(f"{before}{gap}{BEGIN}\n\n{text}\n\n{END}{after}", "utf-8")
+    page.write_text(f"{before}{gap}{begin}\n\n{text}\n\n{end}{after}", "utf-8")

@@ -30,7 +30,7 @@ class Results:
     threads: dict[Case, dict[int, Result]] = field(default_factory=lambda: defaultdict(dict))
     growth: dict[str, dict[Case, Result]] = field(default_factory=lambda: defaultdict(dict))
     figures: list[Figure] = field(default_factory=list)
-    tables: dict[str, dict[str, Table]] = field(default_factory=lambda: defaultdict(dict))  # by page of docs/
+    tables: dict[str, dict[str, Table]] = field(default_factory=lambda: defaultdict(dict))  # by page, or page#part
     limits: tuple[float, float] | None = None  # multiply-adds a second, bytes a second
 
 

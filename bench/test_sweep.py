@@ -95,4 +95,6 @@ def test_sweep(results: Results, threads: int) -> None:
         "The peer of a command is a script with pandas and scikit-learn, and that of saving is joblib."
     )
     header = ["Call", "Input", "Ours", "scikit-learn", "sklearnex", "Ratio", "Inertia", "Met"]
-    results.tables["sweep"]["The sweep"] = Table(note, header, [outcome.row() for outcome in outcomes[:_N_LISTED]])
+    results.tables["performance#sweep"]["The sweep"] = Table(
+        note, header, [outcome.row() for outcome in outcomes[:_N_LISTED]]
+    )

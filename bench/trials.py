@@ -92,7 +92,7 @@ def namesake(library: str, name: str, X: Any, options: dict[str, Any]) -> tuple[
     home = "fastcluster_jit" if library == "ours" else "sklearn.mixture" if "Mixture" in name else "sklearn.cluster"
     options = {key: value for key, value in options.items() if key != "metric" or library == "ours"}
     model = getattr(importlib.import_module(home), name)(**options)
-    model.fit(X if library == "ours" else X[:1000])
+    model.fit(X if library == "ours" else X[:5000])
     runs = []
     for seed in range(3):
         model.set_params(random_state=seed)

@@ -10,19 +10,20 @@ from numpy.typing import DTypeLike
 
 from ._estimators.bisecting import BisectingKMeans
 from ._estimators.kmeans import KMeans
+from ._estimators.minibatch import MiniBatchKMeans
 from ._estimators.mixture import GaussianMixture
 from ._functions import silhouette_samples
 from ._kernels.runtime.threads import load_parallel_loop
 from ._models.metrics import METRICS
 from ._sources.streams import from_chunks
 
-# Columns and clusters that between them reach boxes, bounds, and bounds with each screen.
-_SHAPES = ((2, 16), (17, 2), (17, 16), (256, 128))
+# Rows, columns and clusters that between them reach a small problem, boxes, bounds, and bounds with each screen.
+_SHAPES = ((64, 2, 2), (2048, 16, 256), (2048, 600, 2), (2048, 600, 16), (2048, 256, 128))
 
 
 def _exercise_kmeans(X: np.ndarray, metric: str) -> None:
-    for n_columns, n_clusters in _SHAPES:
-        rows = X[:, :n_columns]
+    for n_rows, n_columns, n_clusters in _SHAPES:
+        rows = X[:n_rows, :n_columns]
         model = KMeans(n_clusters, metric=metric, random_state=0).fit(rows)
         model.score(rows)
         model.transform(rows[:1])
@@ -32,6 +33,7 @@ def _exercise_kmeans(X: np.ndarray, metric: str) -> None:
     KMeans(2, metric=metric, random_state=0).fit(from_chunks(lambda: [X[:64, :2]]))
     for few in (X[:64, :2], scipy.sparse.csr_array(X[:64, :2])):
         KMeans(2, metric=metric, random_state=0).fit(few)
+        MiniBatchKMeans(2, metric=metric, random_state=0).fit(few)
         BisectingKMeans(3, metric=metric, random_state=0).fit(few).predict(few)
         silhouette_samples(few[:4], [0, 0, 1, 1], metric=metric)
 
@@ -48,7 +50,7 @@ def warmup(dtypes: Iterable[DTypeLike] = (np.float32, np.float64)) -> None:
     """
     load_parallel_loop()
     for dtype in dtypes:
-        X = np.random.default_rng(0).standard_normal((2048, 256)).astype(dtype)
+        X = np.random.default_rng(0).standard_normal((2048, 600)).astype(dtype)
         for metric in METRICS:
             _exercise_kmeans(X, metric)
         for covariance_type in ("full", "diag"):

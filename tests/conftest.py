@@ -28,3 +28,11 @@ def public_data():
     if not PUBLIC_DATA.is_dir():
         pytest.skip("the public data sets are absent; set FCJ_PUBLIC_DATA to their folder")
     return PUBLIC_DATA
+
+
+@pytest.fixture(params=["small", "arranged"])
+def either_layout(request, monkeypatch):
+    """Few rows take a path of their own, so this also sends them down that of many."""
+    if request.param == "arranged":
+        monkeypatch.setattr("fastcluster_jit._fit.small._MOST_WORK", 0)
+        monkeypatch.setattr("fastcluster_jit._fit.small._MOST_WORK_FOR_MEDIANS", 0)

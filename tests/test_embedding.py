@@ -244,3 +244,29 @@ def test_warmup_leaves_nothing_to_compile():
         print([signature[0].instance_class.__name__ for signature in jobs.start.signatures[compiled:]])
     """
     assert run_python(code) == "[]"
+
+
+def test_a_thousand_fits_leave_memory_threads_and_files_flat():
+    code = """
+        import gc, os, numpy as np, scipy.sparse, fastcluster_jit as fcj
+        X = np.random.default_rng(0).standard_normal((12_000, 20), np.float32)
+        fits = [
+            lambda: fcj.KMeans(40, max_iter=2, tol=0).fit(X),
+            lambda: fcj.KMeans(3).fit(X[:500]),
+            lambda: fcj.KMeans(3, max_iter=2, tol=0).fit(fcj.from_chunks(lambda: [X[:500]])),
+            lambda: fcj.BisectingKMeans(3, metric="manhattan").fit(scipy.sparse.csr_array(X[:300])),
+            lambda: fcj.GaussianMixture(2, covariance_type="diag", max_iter=2, tol=0).fit(X[:2000]),
+        ]
+
+        def usage_after(n_rounds):
+            for fit in fits * n_rounds:
+                fit()
+            gc.collect()
+            megabytes = int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+            return np.array([megabytes, len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))])
+
+        before = usage_after(20)
+        print(*(usage_after(200) - before))
+    """
+    megabytes, n_threads, n_files = map(float, run_python(code).split())
+    assert megabytes < 10 and n_threads <= os.cpu_count() and n_files == 0

@@ -20,7 +20,7 @@ each_estimator = pytest.mark.parametrize("estimator", ESTIMATORS, ids=str)
 
 @each_estimator
 @pytest.mark.parametrize("n_init", [1, 3])
-def test_stepping_to_the_end_is_fit(estimator, n_init, rng):
+def test_stepping_to_the_end_is_fit(estimator, n_init, rng, either_layout):
     X = blobs(rng, 1000, 3, separation=1)
     stepped = clone(estimator).set_params(n_init=n_init)
     steps = list(stepped.iterate(X))

@@ -11,6 +11,8 @@ from support import COVARIANCE_TYPES, DTYPES, METRICS, assert_nearest, assert_sa
 import fastcluster_jit as fcj
 from fastcluster_jit import reference
 
+pytestmark = pytest.mark.usefixtures("either_layout")
+
 each_width = pytest.mark.parametrize("n_columns", [2, 20, 70])
 each_metric = pytest.mark.parametrize("metric", METRICS)
 each_norm = pytest.mark.parametrize("metric", METRICS[:2])

@@ -24,6 +24,7 @@ cluster_counts = st.sampled_from([1, 2, 3, 5, 16, 17, 33, 70])
 NARROW, WIDE = [1, 2, 3, 5, 8, 9, 15, 16], [17, 31, 32, 33, 67, 130]
 column_counts = st.sampled_from(NARROW + WIDE)
 
+NOT_SMALL = {"_fit.small._MOST_WORK": 0, "_fit.small._MOST_WORK_FOR_MEDIANS": 0}
 NO_COPY = {"_sources.points.SMALL": 0, "_sources.points.COPY_LIMIT": 0}
 SORTED = {"_fit.boxed._SORT_FROM_CLUSTERS": 1, "_fit.boxed._SORT_FROM_ROWS": 1}
 NO_SCREEN = {"_fit.screening._FROM_CLUSTERS": 10**9}
@@ -41,6 +42,8 @@ STRATEGIES = {
     "int16 screen": (WIDE, INT16),
     "int8 screen": (WIDE, INT8),
 }
+STRATEGIES = {name: (widths, NOT_SMALL | thresholds) for name, (widths, thresholds) in STRATEGIES.items()}
+STRATEGIES["small"] = (NARROW + WIDE, {"_fit.small._MOST_WORK": 10**9, "_fit.small._MOST_WORK_FOR_MEDIANS": 10**9})
 
 
 @contextlib.contextmanager
@@ -203,14 +206,15 @@ def test_medians_of_heavy_tails_are_numpy_s(dtype, seed, n_rows, sigma, weighted
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("thresholds", [SORTED | NOT_SMALL, {}], ids=["pools", "at once"])
 @given(seeds, st.sampled_from(METRICS), st.integers(1, 400), column_counts, st.integers(1, 40), st.booleans())
-def test_seeding_takes_the_best_trial(dtype, seed, metric, n_rows, n_columns, n_clusters, weighted):
+def test_seeding_takes_the_best_trial(thresholds, dtype, seed, metric, n_rows, n_columns, n_clusters, weighted):
     """With far more trials than rows, every round sees every row, so its choice is the oracle's."""
     rng = np.random.default_rng(seed)
     distinct = blobs(rng, 12, max(n_columns, 2), dtype=dtype)
     X = distinct[rng.integers(12, size=n_rows)]
     weights = rng.uniform(1, 2, n_rows) if weighted else np.ones(n_rows)
-    with forced(SORTED):
+    with forced(thresholds):
         centers, indices = fcj.kmeans_plusplus(
             X,
             min(n_clusters, n_rows),

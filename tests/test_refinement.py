@@ -10,7 +10,7 @@ from support import COVARIANCE_TYPES, METRICS, assert_same_partition, blobs, gro
 
 import fastcluster_jit as fcj
 from fastcluster_jit import reference
-from fastcluster_jit._fit import thorough
+from fastcluster_jit._fit import refinement, thorough
 from fastcluster_jit._fit.coresets import draw_coreset
 from fastcluster_jit._kernels.norms import Squared
 from fastcluster_jit._sources.points import Points, Workers
@@ -35,7 +35,7 @@ def test_defaults_find_every_true_cluster(public_data, name):
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("n_columns", [3, 40])
 @pytest.mark.parametrize("size", [40, 700])
-def test_swaps_mend_a_bad_start(metric, n_columns, size, rng):
+def test_swaps_mend_a_bad_start(metric, n_columns, size, rng, either_layout):
     directions = rng.standard_normal((400, n_columns))
     true = fcj.KMeans(30, metric="cosine", random_state=0).fit(directions).cluster_centers_
     X, truth = groups(rng, true, 0.03, size)
@@ -46,7 +46,7 @@ def test_swaps_mend_a_bad_start(metric, n_columns, size, rng):
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("seed", range(4))
-def test_more_refinement_is_never_worse(metric, seed):
+def test_more_refinement_is_never_worse(metric, seed, either_layout):
     rng = np.random.default_rng(seed)
     X, weights = blobs(rng, 400, 3, 20, 2), rng.uniform(0.5, 2, 400)
     fits = [
@@ -118,7 +118,7 @@ def least_cost_on_a_line(values, weights, n_clusters, metric):
 @pytest.mark.parametrize("kind", ["plain", "ties", "far apart"])
 @pytest.mark.parametrize("n_clusters", [2, 5, 12])
 def test_one_column_is_solved_exactly(metric, kind, n_clusters, rng, monkeypatch):
-    monkeypatch.setattr(thorough, "swap_centers", lambda lloyd, rng: lloyd)  # Leave it all to the programme.
+    monkeypatch.setattr(refinement, "swap_centers", lambda run, rng: run)  # Leave it all to the programme.
     values, weights = rng.standard_normal(45), rng.uniform(0.2, 3, 45)
     values = {"plain": values, "ties": (6 * values).round(), "far apart": values + 1e9 * (values > 1)}[kind]
     model = fcj.KMeans(n_clusters, metric=metric, refine="thorough", random_state=0).fit(

@@ -11,6 +11,8 @@ from support import METRICS, blobs
 import fastcluster_jit as fcj
 from fastcluster_jit import reference
 
+pytestmark = pytest.mark.usefixtures("either_layout")
+
 
 def exact_probabilities(X, weights, n_clusters, n_trials, metric):
     """The probability of every sequence of choices, by listing every sequence of trials."""

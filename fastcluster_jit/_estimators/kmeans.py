@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
@@ -11,7 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._fit import seeding
-from .._fit.kmeans import Clustering, KMeansSolver, Problem, Units
+from .._fit.kmeans import Clustering, Problem, Units
+from .._fit.kmeans_solver import KMeansSolver
 from .._fit.loop import Loop, State
 from .._fit.pass_lloyd import PassLloyd
 from .._fit.pass_samples import draw_sample
@@ -183,7 +185,7 @@ class KMeans(CenterEstimator, IterativeEstimator):
             return problem.from_user(called_init(init, matrix, n_clusters, rng))
 
         def solver() -> KMeansSolver:
-            return KMeansSolver(problem, *begin(recipe, seeder or users_centers))
+            return KMeansSolver.of(problem, recipe, begin(recipe, seeder or users_centers))
 
         return Loop(solver, n_starts, recipe.max_iter)
 
@@ -199,8 +201,9 @@ class KMeans(CenterEstimator, IterativeEstimator):
             sampler = copy.copy(self).set_params(random_state=rng)
             start = sampler._loop(*draw_sample(passes, metric.norm, n_clusters, rng)).finish().solver.model().centers
         units = Units(metric, passes, scale, passes.source_dtype, blocks.has_weights, passes.zero_row_weight)
-        lloyd = PassLloyd(passes, metric.norm, rule, units.from_user(start), tol, rule is metric.center_rule)
-        return Loop(lambda: KMeansSolver(units, lloyd), 1, max_iter), passes
+        begin = functools.partial(PassLloyd, passes, metric.norm, rule, tol=tol, descends=rule is metric.center_rule)
+        path = [units.from_user(start)]
+        return Loop(lambda: KMeansSolver(units, begin, path), 1, max_iter), passes
 
     def _attributes(self, state: State[Clustering]) -> dict[str, Any]:
         return self._described(state.solver.model())

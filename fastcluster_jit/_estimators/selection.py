@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from .._fit.kmeans import KMeansSolver
+from .._fit.kmeans_solver import KMeansSolver
 from .._fit.loop import State, run
 from .._fit.mixture_starts import NaturalScales, partition_recipe
 from .._fit.paths import rising_path
-from .._fit.refinement import REFINEMENTS, Recipe
+from .._fit.refinement import REFINEMENTS, Recipe, Start
 from .._fit.scores import calinski_harabasz, mixture_criterion, sampled_silhouette
 from .._sources.arrays import as_matrix, as_weights
 from .._sources.options import as_count, choose
@@ -46,8 +46,8 @@ def _kmeans_entries(
     if criterion == "silhouette":
         score = sampled_silhouette(largest.layout.points, problem.metric, ks[-1], largest.rng)
     thorough = choose(estimator.refine, "refine", REFINEMENTS) is Recipe.thorough
-    for recipe, lloyd in rising_path(largest, ks):
-        solver = KMeansSolver(problem, lloyd, recipe.long_search if thorough else None)
+    for recipe, centers in rising_path(largest, ks):
+        solver = KMeansSolver.of(problem, recipe, Start(centers, recipe.long_search if thorough else None))
         state = run(solver, recipe.max_iter)
         yield recipe.n_clusters, _Entry(score(solver.lloyd), {"n_clusters": recipe.n_clusters}, state)
 
@@ -59,8 +59,8 @@ def _mixture_entries(
     weights = as_weights(sample_weight, len(X))
     problem = settings.problem(X, weights)
     natural = NaturalScales(problem)
-    for recipe, lloyd in rising_path(partition_recipe(natural.points, ks[-1], 100, settings.rng), ks):
-        model = problem.from_partition(*natural.partition(lloyd))
+    for recipe, centers in rising_path(partition_recipe(natural.points, ks[-1], 100, settings.rng), ks):
+        model = problem.from_partition(*natural.partition(recipe._replace(max_iter=0).settled(centers)))
         solver = settings.solver(problem, settings.searched(problem, model))
         state = run(solver, settings.max_iter)
         parameters = {"n_components": recipe.n_clusters, "covariance_type": estimator.covariance_type}

@@ -12,14 +12,15 @@ from .layouts import arrange
 from .nearest import nearest_by_tile
 
 _ROWS_PER_CLUSTER = 128
-_LEAST_ROWS = 8192
+_LEAST_ENTRIES = 2**18
 _LEAST_SAVING = 2
 _SLAB = 2**15
 
 
 def sample_size(points: Points, n_clusters: int) -> int | None:
     """None if a sample would not be much smaller than the whole."""
-    size = max(_LEAST_ROWS, (_ROWS_PER_CLUSTER + points.n_columns // 4) * n_clusters)
+    least = min(max(_LEAST_ENTRIES // points.n_columns, 1024), 8192) if not points.sparse else 8192
+    size = max(least, (_ROWS_PER_CLUSTER + points.n_columns // 4) * n_clusters)
     return size if points.size >= _LEAST_SAVING * size else None
 
 

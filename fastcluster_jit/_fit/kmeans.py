@@ -21,7 +21,7 @@ from .._sources.sparse_points import as_points
 from .._sources.vetting import required, rows_that_count, vet
 from . import distances
 from .layouts import Layout, arrange
-from .lloyd import Lloyd, LloydSteps, to_source_order
+from .lloyd import Lloyd, to_source_order
 
 
 class Clustering(NamedTuple):
@@ -127,28 +127,3 @@ class Problem(Units):
             lloyd.source_labels(), lambda X: distances.assign(X, clustering.centers, self.metric, workers, False)[0]
         )
         return clustering._replace(labels=labels)
-
-
-class KMeansSolver:
-    """Lloyd's algorithm in the user's terms. When it first converges, `search` may find it a better state."""
-
-    def __init__(self, units: Units, lloyd: LloydSteps, search: Callable[[Any], LloydSteps] | None = None) -> None:
-        self._units, self.lloyd, self._search = units, lloyd, search
-        self.converged = self.cycling = False
-
-    def step(self, last: bool) -> None:
-        self.lloyd.step(last)
-        if self._search and (self.lloyd.converged or self.lloyd.cycling) and not last:
-            tol, found, self._search = self.lloyd.tol, self._search(self.lloyd), None
-            if found is not self.lloyd:
-                self.lloyd = found.resume(tol)
-        self.converged, self.cycling = self.lloyd.converged, self.lloyd.cycling
-
-    def loss(self) -> float:
-        return self.lloyd.loss()
-
-    def objective(self) -> float:
-        return self._units.inertia(self.lloyd.loss())
-
-    def model(self) -> Clustering:
-        return self._units.clustering(self.lloyd)

@@ -11,6 +11,7 @@ from .._kernels.sorting import MOST_COLUMNS
 from .._sources.points import Points
 from .bounded import BoundedLayout
 from .boxed import BoxedLayout
+from .small import SmallLayout, is_small
 from .sparse_layout import SparseLayout
 
 
@@ -30,7 +31,7 @@ class AssignerSource(Protocol):
     def assigner(self, centers: np.ndarray) -> Assigner: ...
 
 
-class Layout(AssignerSource, Protocol):
+class PooledLayout(AssignerSource, Protocol):
     screens: bool
 
     def rounds_at_once(self, n_trials: int) -> int:
@@ -42,7 +43,12 @@ class Layout(AssignerSource, Protocol):
         ...
 
 
+Layout = PooledLayout | SmallLayout
+
+
 def arrange(points: Points, norm: Norm, n_clusters: int, screen: bool = True) -> Layout:
     if points.sparse:
         return SparseLayout(points, norm)
+    if is_small(points, norm, n_clusters):
+        return SmallLayout(points, norm)
     return (BoxedLayout if points.n_columns <= MOST_COLUMNS else BoundedLayout)(points, norm, n_clusters, screen)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
@@ -11,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from .._kernels.norms import Squared
+from .._kernels.recenter import is_settled, is_small_step
 from .._kernels.sorting import SEGMENT, Unsort
 from .._models.centers import CenterRule
 from .._models.sparse_sums import SparseSums, sums_of
@@ -82,12 +82,11 @@ class LloydSteps(ABC):
         if not (movement > 0 or np.count_nonzero(centers != self.centers)):
             self.converged = True
             return
-        # Clusters of identical rows, such as lone outliers, never move and would thin out the mean.
-        small_step = self.tol > 0 and movement <= self.tol * (np.count_nonzero(sums.scatters) or 1)
+        small_step = is_small_step(movement, self.tol, int(np.count_nonzero(sums.scatters)))
         moved_share, self.centers = self._adopt(centers, bool(small_step)), centers
         if reseeded or np.count_nonzero(occupied > (sums.counts > 0)):
             return
-        self.converged = bool(small_step and moved_share <= math.sqrt(self.tol)) or (last and not sums.changed.any())
+        self.converged = bool(small_step and is_settled(moved_share, self.tol)) or (last and not sums.changed.any())
         if not self.descends and sums.changed.any():
             state = self._fingerprint()
             self.cycling = state in self._seen and not self.converged
@@ -127,7 +126,7 @@ class Lloyd(LloydSteps):
     ) -> None:
         centers = np.array(centers, layout.points.dtype, order="C")
         self.layout, self._assigner = layout, layout.assigner(centers)
-        self.points = self._assigner.points
+        self.points, self.norm = self._assigner.points, layout.norm
         self._assigner.assign(centers)
         self.labels = self._assigner.labels[: self.points.size]
         self._costs: np.ndarray | None = None
@@ -149,6 +148,9 @@ class Lloyd(LloydSteps):
 
     def source_labels(self) -> np.ndarray:
         return to_source_order(self.points, self.labels if len(self.points.index) else self.labels.copy())
+
+    def cluster_weights(self) -> np.ndarray:
+        return self.sums.weights
 
     def row_costs(self) -> np.ndarray:
         return own_costs(self.points, self.layout.norm, self.centers, self.labels)

@@ -34,13 +34,10 @@ class Averages(NamedTuple):
         return np.multiply(self.means, 1 / np.where(lengths > 0, lengths, 1), out=np.empty(self.means.shape, dtype))
 
     def scaled(self, scale: float, norm: Norm) -> Averages:
-        return (
-            self
-            if scale == 1
-            else self._replace(
-                means=self.means * scale, usual_cost=self.usual_cost * scale * (scale if norm.power == 2 else 1)
-            )
-        )
+        if scale == 1:
+            return self
+        usual_cost = self.usual_cost * scale * (scale if norm.power == 2 else 1)
+        return self._replace(means=self.means * scale, usual_cost=usual_cost)
 
 
 class Learner(NamedTuple):
@@ -113,11 +110,14 @@ class MiniBatchSolver:
     ) -> None:
         self._learner, self.state, self._points, self._batch_size = learner, state, points, min(batch_size, points.size)
         self._tol, self._patience = tol, patience
+        self._whole = batch_size >= points.size and not len(points.weights)  # Drawing would then only add noise.
         self._weight_ends = np.cumsum(points.weights)
         self._smoothed, self._least, self._n_idle = np.inf, np.inf, 0
         self.converged = False
 
     def _batch(self) -> Points:
+        if self._whole:
+            return self._points
         positions = draw_by_weight(self._points, self._learner.rng.random(self._batch_size), self._weight_ends)
         if self._points.sparse:
             return self._points.take(np.sort(positions)).but(source_weights=None)
@@ -127,9 +127,10 @@ class MiniBatchSolver:
         before, (self.state, cost) = self.state, self._learner.absorb(self.state, self._batch())
         rate = min(1, 2 * self._batch_size / (self._points.size + 1))
         self._smoothed = cost if self._smoothed == np.inf else self._smoothed + rate * (cost - self._smoothed)
+        stalled = self._smoothed >= self._least * (1 - 1e-4)
         self._n_idle = 0 if self._smoothed < self._least else self._n_idle + 1
         self._least = min(self._least, self._smoothed)
-        self.converged = self._patience is not None and self._n_idle >= self._patience
+        self.converged = self._patience is not None and (self._n_idle >= self._patience or (self._whole and stalled))
         if self._tol > 0:
             shifts = (np.abs(self.state.means - before.means) ** self._learner.norm.power).sum(axis=1)
             self.converged |= bool(shifts.mean() <= self._tol * cost)

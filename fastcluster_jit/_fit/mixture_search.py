@@ -47,13 +47,13 @@ class _Contest:
 
     def start(self, view: Points, method: StartMethod) -> Gaussians:
         recipe = partition_recipe(view, self._n_components, min(method.lloyd_steps, 20), self._rng)
-        labels = recipe.finish(*recipe.plain(method.seed)).source_labels()
+        labels = recipe.finish(recipe.plain(method.seed)).source_labels()
         members = np.zeros(self._n_components, np.intp)
         members[labels] = np.arange(len(labels))
         return self.problem.from_partition(labels, self._rows[members])
 
-    def run(self, model: Gaussians, max_iter: int, accelerate: bool = True) -> EM:
-        return EM(self.problem, model, _TIGHT_TOL, accelerate).run(max_iter)
+    def run(self, model: Gaussians, max_iter: int) -> EM:
+        return EM(self.problem, model, _TIGHT_TOL, accelerate=True).run(max_iter)
 
     def rank(self, run: EM) -> tuple[int, float]:
         """Less is better. A component that has shrunk onto a few rows, or onto a plane, buys likelihood falsely."""
@@ -89,7 +89,7 @@ def try_sphered_starts(problem: MixtureProblem, model: Gaussians, rng: np.random
     contest = _Contest(problem, n_components, 2048, rng)
     view = contest.view("full")
     starts = [model, *(contest.start(view, START_METHODS["kmeans"]) for _ in range(3 if n_components < 8 else 1))]
-    ranks = [contest.rank(contest.run(start, 2, accelerate=False)) for start in starts]
+    ranks = [contest.rank(contest.run(start, 1)) for start in starts]
     best = min(range(len(starts)), key=ranks.__getitem__)
     return starts[best] if ranks[best][1] < ranks[0][1] - 0.02 else model
 

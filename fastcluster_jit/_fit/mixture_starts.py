@@ -14,8 +14,8 @@ from .._sources.arrays import FLOAT64
 from .._sources.points import Points
 from .._sources.vetting import overflows
 from . import seeding
+from .appraisal import Run
 from .layouts import arrange
-from .lloyd import Lloyd
 from .mixture_problem import MixtureProblem, MixtureSteps
 from .refinement import Recipe
 
@@ -76,10 +76,10 @@ class NaturalScales:
     def scaled(self, centers: np.ndarray) -> np.ndarray:
         return (centers - self._middles) / self._scales
 
-    def partition(self, lloyd: Lloyd) -> tuple[np.ndarray, np.ndarray]:
+    def partition(self, run: Run) -> tuple[np.ndarray, np.ndarray]:
         """A label for each of the problem's positions, and the centres in its units."""
         index = self.points.index
-        return lloyd.source_labels()[index if len(index) else slice(None)], lloyd.centers * self._scales + self._middles
+        return run.source_labels()[index if len(index) else slice(None)], run.centers * self._scales + self._middles
 
 
 def first_partition(
@@ -96,4 +96,4 @@ def first_partition(
     if centers is not None:
         return natural.partition(recipe.lloyd(natural.scaled(centers)))
     begin = recipe.automatic if refine and method.refinable else recipe.plain
-    return natural.partition(recipe.finish(*begin(method.seed)))
+    return natural.partition(recipe.finish(begin(method.seed)))

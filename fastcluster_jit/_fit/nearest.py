@@ -9,6 +9,7 @@ from .._kernels.bounds import Screen
 from .._kernels.meters import Meter, OwnCosts
 from .._kernels.norms import Norm
 from .._kernels.runtime.threads import Workers
+from .._kernels.simd.target import REGISTER_BYTES
 from .._kernels.sparse_costs import SparseMeter
 from .._sources.arrays import FLOAT32, FLOAT64
 from .._sources.points import Points, ceil_div, in_place
@@ -22,7 +23,7 @@ SMALLEST_COST = {FLOAT32: 1e-30, FLOAT64: 1e-290}
 _TINY = {dtype: np.finfo(dtype).tiny for dtype in (FLOAT32, FLOAT64)}
 # In one pass, rounding the rows pays only with enough rows, clusters and columns. The last two are in bytes.
 _SCREEN_FROM_ROWS = 4096
-_SCREEN_FROM_CLUSTERS = 768
+_SCREEN_FROM_CLUSTERS = 12 * REGISTER_BYTES
 _SCREEN_FROM_PRODUCTS = 48_000
 _SLAB_BYTES = 2**23
 

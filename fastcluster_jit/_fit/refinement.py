@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._kernels.norms import Squared
 from .._models.centers import CenterRule
 from .coresets import as_sample, draw_coreset, sample_size
 from .layouts import Layout, arrange
 from .lloyd import Lloyd
+from .rehearsal import Rehearsal
 from .seeding import Seeder, plusplus_rows
+from .small import is_small
 from .swaps import swap_centers
 from .thorough import search_thoroughly
 
-Search = Callable[[Lloyd], Lloyd]
+Search = Callable[[Any], Any]  # From a converged `Lloyd` or `Rehearsal` to one that is no worse.
 
 _SAMPLE_TOL = 5e-3
+_LOOSENING = 50  # A search begins once the centres have converged to this many times `tol`.
 _MOST_SPARSE_COLUMNS = 1024  # With more, as in text, the search takes several times as long as the fit.
+
+
+class Start(NamedTuple):
+    centers: np.ndarray
+    search: Search | None = None
 
 
 class Recipe(NamedTuple):
@@ -35,11 +44,25 @@ class Recipe(NamedTuple):
     def lloyd(self, centers: np.ndarray) -> Lloyd:
         return Lloyd(self.layout, self.rule, centers, self.tol, self.descends)
 
-    def plain(self, seed: Seeder) -> tuple[Lloyd, Search | None]:
-        return self.lloyd(seed(self.layout, self.n_clusters, self.rng)), None
+    def rehearsal(self, centers: np.ndarray) -> Rehearsal | None:
+        """None for medians, and for a problem that is not small."""
+        points, norm = self.layout.points, self.layout.norm
+        if not (isinstance(norm, Squared) and is_small(points, norm, len(centers))):
+            return None
+        return Rehearsal(points, centers, self.tol).run(self.max_iter)
+
+    def settled(self, centers: np.ndarray) -> Lloyd | Rehearsal:
+        """A run to its end, for when no step needs to be seen."""
+        rehearsal = self.rehearsal(centers)
+        if rehearsal and not rehearsal.has_empty_cluster():
+            return rehearsal
+        return self.lloyd(centers).run(self.max_iter)
 
     def loosened(self) -> Recipe:
         return self._replace(tol=max(self.tol, _SAMPLE_TOL))
+
+    def before_a_search(self) -> Recipe:
+        return self._replace(tol=min(_LOOSENING * self.tol, self.loosened().tol))
 
     def on_sample(self) -> Recipe | None:
         """None if a sample would not be much smaller than the whole."""
@@ -50,25 +73,36 @@ class Recipe(NamedTuple):
         sample = as_sample(points, *draw_coreset(points, norm, self.n_clusters, size, self.rng))
         return self.loosened()._replace(layout=arrange(sample, norm, self.n_clusters, self.layout.screens))
 
-    def automatic(self, seed: Seeder) -> tuple[Lloyd, Search | None]:
+    def plain(self, seed: Seeder) -> Start:
+        return Start(seed(self.layout, self.n_clusters, self.rng))
+
+    def automatic(self, seed: Seeder) -> Start:
         """On many rows, the search comes first and runs on a sample. Otherwise it follows convergence."""
         if self.layout.points.sparse and self.layout.points.n_columns > _MOST_SPARSE_COLUMNS:
             return self.plain(seed)
         small = self.on_sample()
         if small is None:
-            return self.plain(seed)[0], lambda lloyd: swap_centers(lloyd, self.rng)
-        lloyd = small.plain(seed)[0].run(self.max_iter)
-        return self.lloyd((swap_centers(lloyd, self.rng) if lloyd.converged else lloyd).centers), None
+            return Start(self.plain(seed).centers, self.short_search)
+        run = small.settled(small.plain(seed).centers)
+        return Start((self.short_search(run) if run.converged else run).centers)
 
-    def thorough(self, seed: Seeder) -> tuple[Lloyd, Search | None]:
-        return self.automatic(seed)[0], self.long_search
+    def thorough(self, seed: Seeder) -> Start:
+        return Start(self.automatic(seed).centers, self.long_search)
 
-    def long_search(self, lloyd: Lloyd) -> Lloyd:
-        return search_thoroughly(lloyd, self.rng, lambda: self.finish(*self.automatic(plusplus_rows)))
+    def short_search(self, run: Any) -> Any:
+        return swap_centers(run, self.rng)
 
-    def finish(self, lloyd: Lloyd, search: Search | None) -> Lloyd:
-        lloyd.run(self.max_iter)
-        return search(lloyd) if search else lloyd
+    def long_search(self, run: Any) -> Lloyd:
+        def converged(run: Lloyd | Rehearsal) -> Lloyd:
+            return (run if isinstance(run, Lloyd) else self.lloyd(run.centers)).resume(self.tol).run(self.max_iter)
+
+        found = converged(self.short_search(run))
+        return search_thoroughly(found, self.rng, lambda: converged(self.finish(self.automatic(plusplus_rows))))
+
+    def finish(self, start: Start) -> Lloyd | Rehearsal:
+        if start.search is None:
+            return self.settled(start.centers)
+        return start.search(self.before_a_search().settled(start.centers))
 
 
 REFINEMENTS = {None: Recipe.plain, "auto": Recipe.automatic, "thorough": Recipe.thorough}

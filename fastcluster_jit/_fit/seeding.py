@@ -10,10 +10,11 @@ import numpy as np
 
 from .._kernels.boxes import FAN
 from .._kernels.rows import TILE
-from .._kernels.seeding import Costs, Draw, Try
+from .._kernels.seeding import Costs, Draw, SeedAtOnce, Try
 from .._sources.buffers import aligned_empty
 from .._sources.points import Points, ceil_div
-from .layouts import Layout
+from .layouts import Layout, PooledLayout
+from .small import SmallLayout
 
 Seeder = Callable[[Layout, int, np.random.Generator], np.ndarray]
 
@@ -44,18 +45,22 @@ def draw_evenly(points: Points, count: int, rng: np.random.Generator) -> np.ndar
     return draw_by_weight(points, (np.arange(count) + rng.random(count)) / count)
 
 
+def _tiled_weights(points: Points) -> np.ndarray:
+    weights = np.zeros((points.n_tiles if len(points.weights) else 0, TILE))
+    weights.reshape(-1)[: points.size] = points.weights
+    return weights
+
+
 class _CostKeeper:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: PooledLayout) -> None:
         self._points = points = layout.points
         n_tiles, n_nodes = points.n_tiles, ceil_div(points.n_tiles, FAN)
         by_row = aligned_empty((n_tiles, TILE), points.dtype)
         self.row_costs = by_row.reshape(-1)
         self.row_costs[: points.size], self.row_costs[points.size :] = np.inf, 0
-        weights = np.zeros((n_tiles if len(points.weights) else 0, TILE))
-        weights.reshape(-1)[: points.size] = points.weights
         peaks = np.zeros((n_nodes, FAN), points.dtype)
         peaks.reshape(-1)[:n_tiles] = np.inf
-        self.costs = Costs(by_row, weights, peaks, np.zeros((n_nodes, FAN)), np.zeros(n_nodes))
+        self.costs = Costs(by_row, _tiled_weights(points), peaks, np.zeros((n_nodes, FAN)), np.zeros(n_nodes))
         self._n_chunks = min(ceil_div(n_nodes, 4), max(32, n_nodes // 1024))
 
     def draw(self, uniforms: np.ndarray) -> np.ndarray:
@@ -70,14 +75,13 @@ class _CostKeeper:
         return gains
 
 
-def kmeans_plusplus(layout: Layout, n_clusters: int, n_trials: int, rng: np.random.Generator) -> np.ndarray:
-    """The positions of the chosen rows.
-
-    One pool of candidates can serve several rounds. Keeping each with the probability of its cost
+def _from_pools(
+    layout: PooledLayout, first: np.ndarray, n_clusters: int, n_trials: int, rng: np.random.Generator
+) -> Any:
+    """One pool of candidates can serve several rounds. Keeping each with the probability of its cost
     now over its cost when drawn makes it an exact draw from the present costs.
     """
     keeper = _CostKeeper(layout)
-    first = draw_by_weight(layout.points, rng.random(1))
     keeper.attempt(layout.candidates(first, keeper.costs.by_row), np.zeros(1, np.int64), adopt=True)
     chosen = [int(first[0])]
     while len(chosen) < n_clusters:
@@ -86,9 +90,7 @@ def kmeans_plusplus(layout: Layout, n_clusters: int, n_trials: int, rng: np.rand
         uniforms = rng.random((2, pool_size(n_rounds, n_trials)))
         pool = keeper.draw(uniforms[0])
         if pool[0] < 0:
-            # Every row already lies on a centre.
-            unused = np.setdiff1d(np.arange(min(n_clusters, layout.points.size)), chosen)
-            return np.resize(np.concatenate([chosen, unused]), n_clusters)
+            break
         thresholds = uniforms[1] * keeper.row_costs[pool]
         kept, prepared = np.arange(len(pool)), np.full(1, -1)
         while len(kept) >= n_trials and len(chosen) < n_clusters:
@@ -102,6 +104,24 @@ def kmeans_plusplus(layout: Layout, n_clusters: int, n_trials: int, rng: np.rand
             kept = kept[n_trials:]
             kept = kept[thresholds[kept] < keeper.row_costs[pool[kept]]]
     return np.array(chosen)
+
+
+def kmeans_plusplus(layout: Layout, n_clusters: int, n_trials: int, rng: np.random.Generator) -> np.ndarray:
+    """The positions of the chosen rows."""
+    points, first = layout.points, draw_by_weight(layout.points, rng.random(1))
+    if isinstance(layout, SmallLayout):
+        chosen, uniforms = np.full(n_clusters, -1), rng.random((n_clusters, n_trials))
+        chosen[:1], task = first, SeedAtOnce(points.rows, layout.norm, _tiled_weights(points), uniforms, chosen)
+        points.workers.run(task, 1, uniforms.size * points.size * points.n_columns / 8)
+        chosen = chosen[chosen >= 0]
+    else:
+        chosen = _from_pools(layout, first, n_clusters, n_trials, rng)
+    if len(chosen) == n_clusters:
+        return chosen
+    # Every row already lies on a centre.
+    return np.resize(
+        np.concatenate([chosen, np.setdiff1d(np.arange(min(n_clusters, points.size)), chosen)]), n_clusters
+    )
 
 
 def plusplus_rows(layout: Layout, n_clusters: int, rng: np.random.Generator) -> np.ndarray:

@@ -20,6 +20,7 @@ class Leads(NamedTuple):
     labels: np.ndarray
     leads: np.ndarray
     erosions: np.ndarray
+    dtype: np.dtype  # To estimate costs in. If it is narrower than the rows', close calls are settled exactly.
 
 
 def sizes(centers: np.ndarray, norm: Norm, workers: Workers) -> np.ndarray:
@@ -43,8 +44,12 @@ def search(
     leads: Leads | None = None,
 ) -> SparseSearch:
     """Fills `table`, which is (n, k) or (n_tiles, k, TILE). Without one, finds each row's nearest centre."""
-    meter, dtype, (n_centers, n_columns) = sparse_meter(points, norm, centers), points.dtype, centers.shape
-    n_lanes = -(-n_centers & -(REGISTER_BYTES // dtype.itemsize))
+    meter, (n_centers, n_columns) = sparse_meter(points, norm, centers), centers.shape
+    n_labels = points.size if table is None else 0
+    labels, row_leads, erosions, dtype = leads or (np.empty(n_labels, np.int32), np.empty(0), np.empty(0), points.dtype)
+    width = REGISTER_BYTES // dtype.itemsize
+    n_registers = ceil_div(n_centers, width)
+    n_lanes = width * (n_registers + (n_registers % 4 == 3))  # One loop over a row's entries is quicker than two.
     order = np.minimum(np.arange(n_lanes, dtype=np.int32), n_centers - 1)
     transposing = TransposeCenters(meter.centers, order, aligned_empty((n_columns, n_lanes), dtype))
     points.workers.run(transposing, ceil_div(n_columns, COLUMNS_PER_CHUNK), transposing.panel.size)
@@ -54,10 +59,8 @@ def search(
     if points.unit:
         # A row that shares no column with any centre then ties exactly, and goes to the lowest.
         lane_sizes[np.abs(lane_sizes - 1) < 4 * np.finfo(dtype).eps] = 1
-    n_labels = points.size if table is None else 0
     tables = [table if table is not None and table.ndim == ndim else np.empty((0,) * ndim, dtype) for ndim in (2, 3)]
     steps_per_row = 20 + (2 + points.entries_per_row) * (2 + n_lanes * dtype.itemsize / 32)
-    labels, row_leads, erosions = leads or Leads(np.empty(n_labels, np.int32), np.empty(0), np.empty(0))
     chunk_size, outputs = points.chunk_size(steps_per_row), (labels, np.empty(n_labels, dtype))
     task = SparseSearch(
         meter, transposing.panel, lane_sizes, excluded, row_leads, erosions, rooted, chunk_size, *outputs, *tables

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from .._kernels.boxes import FAN
-from .._kernels.norms import Norm
+from .._kernels.norms import Norm, Squared
 from .._kernels.rows import TILE
 from .._kernels.seeding import TabledCandidates
+from .._sources.arrays import FLOAT32
 from .._sources.buffers import aligned_empty
 from .._sources.points import SMALL, Points, packed_bits
 from .nearest import drift_bounds
@@ -41,6 +42,10 @@ class SparseAssigner:
         self.points, self._norm = points, norm
         self.labels, self._leads = np.zeros(points.size, np.int32), np.zeros(points.size)
         self._centers: np.ndarray | None = None
+        # Reading the centres is most of a search, and float32 halves that. Medians have too many ties to gain.
+        _, largest, least = points.source.inspected(points.workers)
+        in_range = points.unit or (points.affine is None and 1e-12 < least <= largest.max() < 1e12)
+        self._later_dtype = FLOAT32 if in_range and isinstance(norm, Squared) else points.dtype
 
     def assign(self, centers: np.ndarray) -> np.ndarray:
         before, erosions = self.labels.copy(), np.zeros(len(centers))
@@ -48,6 +53,8 @@ class SparseAssigner:
             drifts = drift_bounds(self._centers, centers, self._norm, self.points.workers)
             second, most = np.sort(drifts)[-2:]
             erosions += drifts + np.where(drifts == most, second, most)
-        search(self.points, self._norm, centers, leads=Leads(self.labels, self._leads, erosions))
+        # The first centres are rows, with which most others share no column and so tie.
+        dtype = self.points.dtype if self._centers is None else self._later_dtype
+        search(self.points, self._norm, centers, leads=Leads(self.labels, self._leads, erosions, dtype))
         self._centers = centers
         return packed_bits(self.labels != before)

@@ -2,82 +2,76 @@
 
 from __future__ import annotations
 
+from collections import deque
+from typing import TypeVar
+
 import numpy as np
 
-from .._sources.points import Points
-from .halves import draw_from_each, halving
+from .appraisal import Appraisal, appraise
 from .lloyd import Lloyd
-from .nearest import runner_up
+from .rehearsal import Rehearsal
 
-_SPLIT_STEPS = 4
+Run = TypeVar("Run", Lloyd, Rehearsal)
+
 _REPAIR_STEPS = 12
 _REPAIR_TOL = 2e-3
 _MOST_ROUNDS = 16
 _WORTHWHILE = 0.2  # A round that saves less than this share of a mean cluster's cost is a letdown.
-_MOST_LETDOWNS = 4
 # Both estimates of a swap leave out how the neighbours adapt, so it can pay although its gain is below its loss.
-_PROMISING = 0.55
+# Such long shots would spoil a batch, and are tried one at a time. In many columns they seldom pay for their steps.
+_LONG_SHOT = 0.55
+_MOST_LONG_SHOT_COLUMNS = 16
 
 
-def splits(lloyd: Lloyd, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Two centres for each cluster, as (k, 2, d), and how much each pair would save."""
-    points, n_clusters = lloyd.points, len(lloyd.centers)
-    # The first cut is across a row that is drawn by its cost.
-    picks = draw_from_each(points, lloyd.labels, points.weighted(lloyd.row_costs()), rng.random((1, n_clusters)))[0]
-    reach = (points.gather(np.maximum(picks, 0)) - lloyd.centers) / 4
-    halves = np.stack([lloyd.centers - reach, lloyd.centers + reach], axis=1)
-    split = halving(points, lloyd.layout.norm, lloyd.rule, lloyd.labels, halves, _REPAIR_TOL).run(_SPLIT_STEPS)
-    gains = lloyd.cluster_costs() - split.cluster_costs().reshape(-1, 2).sum(axis=1)
-    return split.centers.reshape(n_clusters, 2, -1), np.where(split.sums.counts.reshape(-1, 2).all(axis=1), gains, 0)
+def _pair_up(appraisal: Appraisal, least_ratio: float) -> list[tuple[int, int]]:
+    """Swaps of a centre to remove and a cluster to split, best first, that do not touch each other."""
+    gains, losses, heirs = (values.tolist() for values in appraisal[1:])
+    swaps, busy, inherits = [], set[int](), set[int]()
+    removable = deque(appraisal.losses.argsort(kind="stable").tolist())
 
+    def take_removable() -> int | None:
+        while removable:
+            center = removable.popleft()
+            if not (center in busy or center in inherits or heirs[center] in busy):
+                return center
+        return None
 
-def _removals(lloyd: Lloyd) -> tuple[np.ndarray, np.ndarray]:
-    """About how much removing each centre would cost, and the centre that would take most of its rows."""
-    points, norm, n_clusters = lloyd.points, lloyd.layout.norm, len(lloyd.centers)
-    costs = runner_up(points, norm, lloyd.centers, lloyd.labels)[1]
-    # The centres that take the rows then move towards them, which wins back about half.
-    losses = (np.bincount(lloyd.labels, points.weighted(costs), n_clusters) - lloyd.cluster_costs()) / 2
-    everyone = np.arange(n_clusters, dtype=np.int32)
-    return losses, runner_up(Points(lloyd.centers, points.workers), norm, lloyd.centers, everyone)[0]
-
-
-def _pair_up(gains: np.ndarray, losses: np.ndarray, heirs: np.ndarray) -> list[tuple[int, int]]:
-    """Promising swaps of a centre to remove and a cluster to split, best first, that do not touch each other."""
-    swaps, busy, inherits = [], np.zeros(len(gains), bool), np.zeros(len(gains), bool)
-    removable = np.argsort(losses, kind="stable").tolist()
-    for split in np.argsort(-gains, kind="stable").tolist():
-        if busy[split]:
+    for split in (-appraisal.gains).argsort(kind="stable").tolist():
+        if split in busy:
             continue
-        removable = [center for center in removable if not (busy[center] or inherits[center] or busy[heirs[center]])]
-        removed = next((center for center in removable if center != split), None)
-        if removed is None or gains[split] <= _PROMISING * max(losses[removed], 0):
+        removed = take_removable()
+        removed = take_removable() if removed == split else removed
+        if removed is None or gains[split] <= least_ratio * max(losses[removed], 0):
             break
         swaps.append((removed, split))
-        busy[[removed, split]] = inherits[heirs[removed]] = True
+        busy.update((removed, split))
+        inherits.add(heirs[removed])
     return swaps
 
 
-def swap_centers(lloyd: Lloyd, rng: np.random.Generator) -> Lloyd:
+def swap_centers(run: Run, rng: np.random.Generator) -> Run:
     """Try batches of swaps, each with a few steps of repair, and keep those that lower the cost."""
-    n_clusters = batch_limit = len(lloyd.centers)
-    n_letdowns, estimates = 0, None
-    for _ in range(_MOST_ROUNDS if n_clusters > 1 and lloyd.loss() > 0 else 0):
-        halves, gains, losses, heirs = estimates = estimates or (*splits(lloyd, rng), *_removals(lloyd))
-        swaps = _pair_up(gains, losses, heirs)[:batch_limit]
+    n_clusters = batch_limit = len(run.centers)
+    n_letdowns, appraisal, loss = 0, None, run.loss()
+    cheap = isinstance(run, Rehearsal)
+    patience, long_shots = 3 if cheap else 2, cheap or run.centers.shape[1] <= _MOST_LONG_SHOT_COLUMNS
+    for _ in range(_MOST_ROUNDS if n_clusters > 1 and loss > 0 else 0):
+        halves, gains, losses, _ = appraisal = appraisal or appraise(run, rng)
+        swaps = _pair_up(appraisal, 1)[:batch_limit] or (_pair_up(appraisal, _LONG_SHOT)[:1] if long_shots else [])
         if not swaps:
             break
-        removed, split = np.transpose(swaps)
-        centers = lloyd.centers.copy()
+        removed, split = np.array(swaps).T
+        centers = run.centers.copy()
         centers[split], centers[removed] = halves[split, 0], halves[split, 1]
-        trial = lloyd.restart(centers, _REPAIR_TOL).run(_REPAIR_STEPS)
-        saving = (lloyd.loss() - trial.loss()) / (lloyd.loss() or 1)
+        trial = run.restart(centers, _REPAIR_TOL).run(_REPAIR_STEPS)
+        saving = (loss - trial.loss()) / (loss or 1)
         if saving > 1e-9:
-            lloyd, estimates = trial, None
+            run, appraisal, loss = trial, None, trial.loss()
         else:
             batch_limit = max(1, len(swaps) // 3)
             gains[split[0]] *= 0.8
             losses[removed[0]] = np.inf
         n_letdowns = n_letdowns + 1 if saving < _WORTHWHILE / n_clusters else 0
-        if n_letdowns == _MOST_LETDOWNS:
+        if n_letdowns == patience:
             break
-    return lloyd
+    return run

@@ -10,7 +10,6 @@ from .._kernels.hartigan import MoveRows
 from .._kernels.norms import Squared
 from .line import optimal_centers
 from .lloyd import Lloyd
-from .swaps import swap_centers
 
 _SWAPS_PER_CLUSTER = 40
 _MOST_LLOYD_SWAPS = 150
@@ -44,7 +43,6 @@ def _keep_better(lloyd: Lloyd, centers: np.ndarray) -> Lloyd:
 
 def search_thoroughly(lloyd: Lloyd, rng: np.random.Generator, restart: Callable[[], Lloyd]) -> Lloyd:
     points, n_clusters, norm = lloyd.points, len(lloyd.centers), lloyd.layout.norm
-    lloyd = swap_centers(lloyd, rng)
     if n_clusters == 1 or lloyd.loss() == 0:
         return lloyd
     if points.n_columns == 1 and lloyd.descends and not points.unit:

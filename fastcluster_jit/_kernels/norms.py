@@ -26,6 +26,10 @@ class Squared(NamedTuple):
     def root(cost: Block) -> Block:
         return sqrt(cost)
 
+    @staticmethod
+    def add_overlap(total: Block, first: Block, second: Block) -> Block:
+        return multiply_add(first, second * -2, total)
+
 
 @record
 class Absolute(NamedTuple):
@@ -39,6 +43,10 @@ class Absolute(NamedTuple):
     def root(cost: Block) -> Block:
         return cost
 
+    @staticmethod
+    def add_overlap(total: Block, first: Block, second: Block) -> Block:
+        return total + (abs(first - second) - abs(first) - abs(second))
+
 
 Norm = Squared | Absolute
 
@@ -48,6 +56,12 @@ def add_term(norm: Norm, total: Block, first: Block, second: Block) -> Block:
     """Add the cost of one column. It goes row by row, so that few differences wait in registers."""
     rows = range(total.height)
     return stack([norm.add(total[row], first[row % first.height] - second[row % second.height]) for row in rows])
+
+
+@traced
+def add_overlap(norm: Norm, total: Block, first: Block, second: Block) -> Block:
+    """Add the cost between two entries, less the cost from each to zero."""
+    return norm.add_overlap(total, first, second)
 
 
 @traced

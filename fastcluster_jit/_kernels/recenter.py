@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .runtime.helpers import record
+from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch
 from .simd.across import sum_lanes
 from .simd.lanes import cast, multiply_add
@@ -18,6 +18,52 @@ GIVEN, MEAN, UNIT_MEAN = range(3)
 CLUSTERS_PER_CHUNK = 32
 # Where unit rows cancel, every direction costs the same, so a mean that needs more scaling than this is not followed.
 CANCELLED = 1e12
+# A sum that has fallen below this share of its peak has lost too many digits to cancellation.
+TRUSTED_SHARE = 1e-6
+
+
+# The stopping rule. Kernels and Python both call these three.
+@helper
+def movement_of(squared_shifts: Any, scatters: Any, weights: Any, n_columns: int) -> Any:
+    """A squared shift over its own cluster's variance, so that outliers elsewhere do not loosen the rule."""
+    return squared_shifts / np.maximum(scatters / (weights * n_columns), 1e-6 * squared_shifts + 1e-300)
+
+
+@helper
+def is_small_step(movement: float, tol: float, n_spread: int) -> bool:
+    """Clusters of identical rows, such as lone outliers, never move and would thin out the mean."""
+    return tol > 0 and movement <= tol * max(n_spread, 1)
+
+
+@helper
+def is_settled(moved_share: float, tol: float) -> bool:
+    return moved_share <= math.sqrt(tol)
+
+
+@helper
+def recenter(target: int, cluster: Any) -> float:
+    """`Recenter` for one cluster's centre, anchor, offset and totals. Returns the squared shift."""
+    center, anchor, offset, totals = cluster
+    n_columns, blank, weight, scale = len(center), registers(anchor, 1, 1), totals[WEIGHT], 1.0
+    if target == UNIT_MEAN:
+        squares = blank
+        for column in range(0, n_columns, blank.width):
+            mean = load(anchor, column, blank) + load(offset, column, blank) / weight
+            squares = multiply_add(mean, mean, squares)
+        scale = 1 / math.sqrt(sum_lanes(squares))
+    follows = target != GIVEN and scale < CANCELLED
+    squares = products = blank
+    for column in range(0, n_columns, blank.width):
+        old, total = load(anchor, column, blank), load(offset, column, blank)
+        if follows:
+            store(center, column, (old + total / weight) * scale, n_columns - column)
+        new = cast(load(center, column, blank, n_columns - column), np.float64)
+        store(anchor, column, new)
+        store(offset, column, total - (new - old) * weight)
+        squares = multiply_add(new - old, new - old, squares)
+        products = multiply_add(new - old, total, products)
+    totals[SCATTER] += weight * sum_lanes(squares) - 2 * sum_lanes(products)
+    return sum_lanes(squares)
 
 
 @record
@@ -31,27 +77,7 @@ class Recenter(NamedTuple):
     squared_shifts: np.ndarray  # Out, for each of `clusters`.
 
     def run(self, chunk: int, scratch: Scratch) -> None:
-        n_columns, blank = self.centers.shape[1], registers(self.anchors, 1, 1)
         for at in range(chunk * CLUSTERS_PER_CHUNK, min((chunk + 1) * CLUSTERS_PER_CHUNK, len(self.clusters))):
             cluster = self.clusters[at]
-            center, anchor, offset = self.centers[cluster], self.anchors[cluster], self.offsets[cluster]
-            weight, scale = self.totals[cluster, WEIGHT], 1.0
-            if self.target == UNIT_MEAN:
-                squares = blank
-                for column in range(0, n_columns, blank.width):
-                    mean = load(anchor, column, blank) + load(offset, column, blank) / weight
-                    squares = multiply_add(mean, mean, squares)
-                scale = 1 / math.sqrt(sum_lanes(squares))
-            follows = self.target != GIVEN and scale < CANCELLED
-            squares = products = blank
-            for column in range(0, n_columns, blank.width):
-                old, total = load(anchor, column, blank), load(offset, column, blank)
-                if follows:
-                    store(center, column, (old + total / weight) * scale, n_columns - column)
-                new = cast(load(center, column, blank, n_columns - column), np.float64)
-                store(anchor, column, new)
-                store(offset, column, total - (new - old) * weight)
-                squares = multiply_add(new - old, new - old, squares)
-                products = multiply_add(new - old, total, products)
-            self.squared_shifts[at] = sum_lanes(squares)
-            self.totals[cluster, SCATTER] += weight * sum_lanes(squares) - 2 * sum_lanes(products)
+            parts = self.centers[cluster], self.anchors[cluster], self.offsets[cluster], self.totals[cluster]
+            self.squared_shifts[at] = recenter(self.target, parts)

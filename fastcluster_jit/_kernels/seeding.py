@@ -14,9 +14,9 @@ from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import max_lanes, sum_lanes
 from .simd.block import Block
-from .simd.lanes import bits, cast, lowest_bit, maximum, minimum
-from .simd.memory import load, store, zeros
-from .tile import pack, pair_costs
+from .simd.lanes import bits, cast, lowest_bit, maximum, minimum, where
+from .simd.memory import full_like, lane_numbers, load, row_numbers, store, zeros
+from .tile import pack, pair_costs, strips
 
 
 @record
@@ -169,6 +169,14 @@ def _find(shares: np.ndarray, target: float) -> tuple[int, float]:
     return found, left
 
 
+@helper
+def _find_lane(costs: Block, weights: np.ndarray, tile: int, target: float, shares: np.ndarray) -> int:
+    store(shares, 0, costs)
+    if len(weights):
+        store(shares, 0, load(shares, 0, TILE) * load(weights, (tile, 0), TILE))
+    return tile * TILE + _find(shares, target)[0]
+
+
 @record
 class Draw(NamedTuple):
     """Draws rows in proportion to weight times cost, or -1 if every cost is 0."""
@@ -187,7 +195,53 @@ class Draw(NamedTuple):
             node, left = _find(costs.node_totals, self.uniforms[draw] * total)
             child, left = _find(costs.tile_totals[node], left)
             tile = node * FAN + child
-            store(shares, 0, load(costs.by_row, (tile, 0), TILE))
-            if len(costs.weights):
-                store(shares, 0, load(shares, 0, TILE) * load(costs.weights, (tile, 0), TILE))
-            self.positions[draw] = tile * TILE + _find(shares, left)[0] if total > 0 else -1
+            position = _find_lane(load(costs.by_row, (tile, 0), TILE), costs.weights, tile, left, shares)
+            self.positions[draw] = position if total > 0 else -1
+
+
+@record
+class SeedAtOnce(NamedTuple):
+    """Every round in one call, for few rows. It stops early if every cost is 0."""
+
+    rows: Rows  # Clean, and in order.
+    norm: Norm
+    weights: np.ndarray  # As in `Costs`.
+    uniforms: np.ndarray  # (k, n_trials)
+    chosen: np.ndarray  # In: the first position, and then -1. Out: the others.
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        rows, n_trials, n_tiles = self.rows, self.uniforms.shape[1], (self.rows.size + TILE - 1) // TILE
+        positions, matrix = rows.open(TILE, scratch)
+        panels = empty(scratch, (n_tiles, matrix.shape[1], TILE), matrix.dtype)
+        table = empty(scratch, (n_tiles, n_trials + 1, TILE), matrix.dtype)  # The present costs come last.
+        totals, shares = empty(scratch, (n_trials, n_tiles), np.float64), empty(scratch, TILE, np.float64)
+        trials, sums = empty(scratch, n_trials, np.int64), empty(scratch, n_trials, np.float64)
+        blank, far = strips(matrix, 4), full_like(zeros(matrix, 1, TILE), np.inf)
+        for tile in range(n_tiles):
+            rows.span(tile * TILE, positions, matrix)
+            pack(matrix, positions, 0, panels[tile], 0)
+            store(table, (tile, n_trials, 0), where(lane_numbers(far) < rows.size - tile * TILE, far, 0))
+        count, trials[0] = 1, self.chosen[0]
+        for turn in range(len(self.chosen)):
+            for trial in range(count):
+                sums[trial] = 0
+            for tile in range(n_tiles):
+                for first in range(0, count, 4):
+                    which = minimum(first + row_numbers(blank), count - 1)
+                    for lane in range(0, TILE, blank.width):
+                        costs = pair_costs(self.norm, blank, panels[tile], lane, matrix, load(trials, which), ())
+                        store(table, (tile, which, lane), minimum(costs, load(table, (tile, n_trials, lane), blank)))
+                for trial in range(count):
+                    totals[trial, tile] = sum_lanes(_weigh(load(table, (tile, trial, 0), TILE), self.weights, tile))
+                    sums[trial] += totals[trial, tile]
+            best = 0
+            for trial in range(count):
+                best = trial if sums[trial] < sums[best] else best
+            self.chosen[turn], count = trials[best], n_trials
+            if sums[best] == 0:
+                return
+            for tile in range(n_tiles):
+                store(table, (tile, n_trials, 0), load(table, (tile, best, 0), TILE))
+            for trial in range(n_trials):
+                tile, left = _find(totals[best], self.uniforms[turn, trial] * sums[best])
+                trials[trial] = _find_lane(load(table, (tile, n_trials, 0), TILE), self.weights, tile, left, shares)

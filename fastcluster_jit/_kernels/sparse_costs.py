@@ -10,14 +10,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .norms import Norm, add_term, to_distance
+from .norms import Norm, add_overlap, add_term, to_distance
 from .rows import TILE
 from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import min_lanes
 from .simd.block import Block
-from .simd.lanes import bits, cast, lowest_bit, maximum, minimum
-from .simd.memory import address_of, full_like, line_offsets, load, prefetch, registers, row_numbers, store, zeros
+from .simd.lanes import bits, cast, lowest_bit, maximum, minimum, where
+from .simd.memory import (
+    address_of,
+    full_like,
+    lane_numbers,
+    line_offsets,
+    load,
+    prefetch,
+    registers,
+    row_numbers,
+    store,
+    zeros,
+)
 from .sparse_rows import SparseRows
 from .tile import pack
 
@@ -108,8 +119,8 @@ class SparseSearch(NamedTuple):
     """Compares each row with every centre. Of the outputs, those that have no rows are left out."""
 
     meter: SparseMeter
-    panel: np.ndarray  # (d, lanes): the centres along the lanes, in whole registers.
-    sizes: np.ndarray  # For each lane, in the rows' dtype. Padding is infinite.
+    panel: np.ndarray  # (d, lanes): centres, in fours of registers and then one or two. With `leads`, maybe coarse.
+    sizes: np.ndarray  # For each lane, in the panel's dtype. Padding is infinite.
     excluded: np.ndarray  # For each row, a centre that it may not choose; or empty.
     leads: np.ndarray  # For each row: at least how much nearer its own centre is than any other; or empty.
     erosions: np.ndarray  # For each centre: at most how much its rows' leads have shrunk.
@@ -120,61 +131,73 @@ class SparseSearch(NamedTuple):
     table: np.ndarray  # (n, k)
     tiled_table: np.ndarray  # (n_tiles, at least k, TILE)
 
-    def estimate(self, row: int, lane: int, blank: Block, costs: np.ndarray) -> Block:
-        """Write the row's costs to as many lanes as `blank` has. Returns its own size, in every lane."""
+    def estimate(self, row: int, lane: int, blank: Block, costs: np.ndarray) -> Any:
+        """Write the row's costs to as many lanes as `blank` has. Returns its own size."""
         rows, norm = self.meter.rows, self.meter.norm
-        inside = covered = blank
-        own = nothing = registers(costs, 1, 1)
+        overlap, own, nothing = blank, costs.dtype.type(0), costs.dtype.type(0)
         lines = line_offsets(blank) + address_of(self.panel) + lane * costs.itemsize
         for at in range(rows.ends[row], rows.ends[row + 1]):
             prefetch(lines + rows.columns[min(at + _AHEAD, len(rows.columns) - 1)] * self.panel.strides[0])
-            entries, value = load(self.panel, (rows.columns[at], lane), blank), rows.values[at]
-            inside, covered = add_term(norm, inside, entries, value), add_term(norm, covered, entries, blank)
+            value = costs.dtype.type(rows.values[at])
+            overlap = add_overlap(norm, overlap, load(self.panel, (rows.columns[at], lane), blank), value)
             own = add_term(norm, own, nothing, value)
-        store(costs, lane, inside + (load(self.sizes, lane, blank) - covered))
+        store(costs, lane, load(self.sizes, lane, blank) + overlap + own)
         return own
 
-    def least(self, costs: np.ndarray) -> float:
+    def settle(self, row: int, costs: np.ndarray, doubt: float) -> int:
+        """The centre of least exact cost, among those whose estimates are at most `doubt`."""
+        label, least = 0, np.inf
+        for center in range(len(self.meter.centers)):
+            cost = self.meter.exact_cost(row, center) if costs[center] <= doubt else np.inf
+            label, least = center if cost < least else label, min(cost, least)
+        return label
+
+    def least(self, costs: np.ndarray, left_out: int) -> float:
         least = full_like(registers(costs, 1, 1), np.inf)
         for lane in range(0, len(costs), least.width):
-            least = minimum(load(costs, lane, least), least)
+            least = minimum(where(lane_numbers(least) + lane == left_out, np.inf, load(costs, lane, least)), least)
         return min_lanes(least)
 
+    def first_lane_with(self, costs: np.ndarray, cost: float) -> int:
+        blank, first = registers(costs, 1, 1), 0
+        for lane in range(len(costs) - blank.width, -1, -blank.width):
+            mask = bits(load(costs, lane, blank) == cost)
+            first = lane + lowest_bit(mask) if mask else first
+        return first
+
     def compare(self, position: int, costs: np.ndarray) -> None:
-        rows, own, wide = self.meter.rows, registers(costs, 1, 1), registers(costs, 1, 4)
-        row, lane = rows.row_at(position), 0
+        rows, norm, narrow, wide = self.meter.rows, self.meter.norm, registers(costs, 1, 1), registers(costs, 1, 4)
+        row, lane, own = rows.row_at(position), 0, costs.dtype.type(0)
         while lane + wide.width <= len(costs):
             own, lane = self.estimate(row, lane, wide, costs), lane + wide.width
-        if lane + 2 * own.width <= len(costs):
-            own, lane = self.estimate(row, lane, registers(costs, 1, 2), costs), lane + 2 * own.width
-        if lane < len(costs):
-            own = self.estimate(row, lane, registers(costs, 1, 1), costs)
+        if lane + 2 * narrow.width <= len(costs):
+            own = self.estimate(row, lane, registers(costs, 1, 2), costs)
+        elif lane < len(costs):
+            own = self.estimate(row, lane, narrow, costs)
         if len(self.excluded):
             costs[self.excluded[position]] = np.inf
-
-        least, doubt = self.least(costs), own * _NEAR
-        rounding = 8 * np.finfo(costs.dtype).eps * (rows.ends[row + 1] - rows.ends[row] + 4)
-        if bits(doubt > least):
-            if len(self.labels):
-                doubt = minimum(doubt, own * rounding + least)
-            for lane in range(0, len(costs), own.width):
-                mask = bits(load(costs, lane, own) <= doubt)
+        least, doubt = self.least(costs, -1), own * _NEAR
+        rounding = 3 * np.finfo(costs.dtype).eps * (rows.ends[row + 1] - rows.ends[row] + 10)
+        error = own * rounding
+        if doubt > least:
+            doubt = min(doubt, least + 2 * error) if len(self.labels) else doubt
+            for lane in range(0, len(costs), narrow.width):
+                mask = bits(load(costs, lane, narrow) <= doubt)
                 while mask:
                     center, mask = lane + lowest_bit(mask), mask & mask - 1
                     costs[center] = self.meter.exact_cost(row, center)
-            least = self.least(costs)
-        if len(self.labels):
-            label = 0
-            for lane in range(len(costs) - own.width, -1, -own.width):
-                mask = bits(load(costs, lane, own) == least)
-                label = lane + lowest_bit(mask) if mask else label
-            self.labels[position] = label
-            self.costs[position] = to_distance(self.meter.norm, least) if self.rooted else least
-            if len(self.leads):
-                costs[label], error = np.inf, min_lanes(own) * rounding
-                next_least = maximum(self.least(costs) * (1 - rounding) - error, 0.0)
-                nearest = to_distance(self.meter.norm, least * (1 + rounding) + error)
-                self.leads[position] = to_distance(self.meter.norm, next_least) - nearest
+            least = self.least(costs, -1)
+        if not len(self.labels):
+            return
+        label = self.first_lane_with(costs, least)
+        if len(self.leads):
+            next_least = maximum(self.least(costs, label) * (1 - rounding) - error, 0.0)
+            self.leads[position] = to_distance(norm, next_least) - to_distance(norm, least * (1 + rounding) + error)
+            if self.leads[position] <= 0 and costs.itemsize < rows.values.itemsize:
+                label = self.settle(row, costs, (least + 2 * error) * (1 + 3 * rounding))
+        else:
+            self.costs[position] = to_distance(norm, least) if self.rooted else least
+        self.labels[position] = label
 
     def run(self, chunk: int, scratch: Scratch) -> None:
         size, n_centers = self.meter.rows.size, len(self.meter.centers)

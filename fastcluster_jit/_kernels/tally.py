@@ -20,9 +20,10 @@ _BATCH = 2 * TILE
 
 
 @helper
-def _add_row(
-    matrix: np.ndarray, row: int, weight: float, centers: np.ndarray, cluster: int, sums: np.ndarray, flow: np.ndarray
-) -> None:
+def add_offsets(
+    matrix: np.ndarray, row: int, weight: float, centers: np.ndarray, cluster: int, sums: np.ndarray
+) -> float:
+    """Add a row's weighted offset from a centre to that cluster's sums. Returns the offset's squared length."""
     n_columns = matrix.shape[1]
     squares = registers(sums, 1, 1)
     for column in range(0, n_columns, squares.width):
@@ -30,9 +31,14 @@ def _add_row(
         offsets = values - load(centers, (cluster, column), squares)
         store(sums, (cluster, column), multiply_add(offsets, weight, load(sums, (cluster, column), squares)))
         squares = multiply_add(offsets, offsets, squares)
-    flow[cluster, COUNT] += 1
-    flow[cluster, WEIGHT] += abs(weight)
-    flow[cluster, SCATTER] += abs(weight) * sum_lanes(squares)
+    return sum_lanes(squares)
+
+
+@helper
+def _note(flow: np.ndarray, weight: float, squared: float) -> None:
+    flow[COUNT] += 1
+    flow[WEIGHT] += weight
+    flow[SCATTER] += weight * squared
 
 
 @record
@@ -68,6 +74,6 @@ class Tally(NamedTuple):
                 weight = self.weights[position] if len(self.weights) else 1.0
                 old, new = self.counted[position], self.labels[position]
                 self.counted[position] = new
-                _add_row(matrix, row, weight, self.centers, new, sums, flows[JOINED])
+                _note(flows[JOINED, new], weight, add_offsets(matrix, row, weight, self.centers, new, sums))
                 if old >= 0:
-                    _add_row(matrix, row, -weight, self.centers, old, sums, flows[LEFT])
+                    _note(flows[LEFT, old], weight, add_offsets(matrix, row, -weight, self.centers, old, sums))

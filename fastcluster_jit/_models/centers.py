@@ -1,8 +1,7 @@
 """Centre rules: where the centres of some clusters go, given their rows.
 
 A rule moves them in place, and returns each one's movement: its squared shift over its cluster's
-variance, averaged over the columns. Judging a centre by its own cluster keeps outliers elsewhere
-from loosening the stopping rule.
+variance, averaged over the columns.
 """
 
 from __future__ import annotations
@@ -12,7 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._kernels.recenter import MEAN, UNIT_MEAN
+from .._kernels.recenter import MEAN, UNIT_MEAN, movement_of
 from .sums import Sums
 
 CenterRule = Callable[[Sums, np.ndarray, np.ndarray], np.ndarray]
@@ -20,8 +19,7 @@ CenterRule = Callable[[Sums, np.ndarray, np.ndarray], np.ndarray]
 
 def _follow_means(target: int, sums: Sums, centers: np.ndarray, clusters: np.ndarray) -> np.ndarray:
     squared_shifts = sums.follow(clusters, centers, target)
-    variances = sums.scatters[clusters] / (sums.weights[clusters] * centers.shape[1])
-    return squared_shifts / np.maximum(variances, 1e-6 * squared_shifts + 1e-300)
+    return movement_of(squared_shifts, sums.scatters[clusters], sums.weights[clusters], centers.shape[1])
 
 
 means = functools.partial(_follow_means, MEAN)

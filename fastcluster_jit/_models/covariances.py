@@ -30,8 +30,9 @@ class CovarianceType(ABC):
         return covariances
 
     def expand(self, values: np.ndarray, n_components: int, n_columns: int) -> np.ndarray:
-        """A read-only view with a matrix, or a row of variances, for each component."""
-        return np.broadcast_to(values, (n_components, n_columns, n_columns)[: 2 + self.dense])
+        """A view, not to be written to, with a matrix or a row of variances for each component."""
+        shape = (n_components, n_columns, n_columns)[: 2 + self.dense]
+        return values if values.shape == shape else np.broadcast_to(values, shape)
 
     @abstractmethod
     def diagonals(self, values: np.ndarray) -> np.ndarray:

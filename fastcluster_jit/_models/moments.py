@@ -77,8 +77,8 @@ class Totals(NamedTuple):
         inverses = 1 / np.where(self.weights > 0, self.weights, np.inf)[:, None]
         shifts = self.sums * inverses
         if self.squares.ndim == 3:
-            products = np.triu(self.squares)
-            products += np.triu(products, 1).swapaxes(1, 2)
+            columns = np.arange(anchors.shape[1])
+            products = np.where(columns[:, None] <= columns, self.squares, self.squares.swapaxes(1, 2))
             covariances = products * inverses[:, :, None] - shifts[:, :, None] * shifts[:, None, :]
         else:
             covariances = self.squares * inverses - shifts * shifts
@@ -107,5 +107,6 @@ def gather(points: Points, model: Gaussians, anchors: np.ndarray, labels: np.nda
     points.run(task, task.chunk_size, steps_per_row, wave=n_slots)
 
     squares = moments.products[..., :n_columns, :] if dense else moments.squares
-    sums, squares = (part.sum(axis=0)[..., :n_columns] for part in (moments.sums, squares))
-    return Totals(moments.objectives.sum(axis=0), points.total_weight, moments.weights.sum(axis=0), sums, squares)
+    parts = moments.objectives, moments.weights, moments.sums[..., :n_columns], squares[..., :n_columns]
+    objectives, weights, sums, squares = (part[0] if n_slots == 1 else part.sum(axis=0) for part in parts)
+    return Totals(objectives, points.total_weight, weights, sums, squares)

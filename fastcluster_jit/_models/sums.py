@@ -6,16 +6,13 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from .._kernels.recenter import CLUSTERS_PER_CHUNK, GIVEN, Recenter
+from .._kernels.recenter import CLUSTERS_PER_CHUNK, GIVEN, TRUSTED_SHARE, Recenter
 from .._kernels.rows import TILE
 from .._kernels.runtime.threads import Workers
 from .._kernels.tally import COUNT, JOINED, LEFT, SCATTER, WEIGHT, Tally
 from .._sources.buffers import aligned_zeros
 from .._sources.points import Points, ceil_div, packed_bits
 from .medians import select_medians
-
-# A sum that has fallen below this share of its peak has lost too many digits to cancellation.
-_TRUSTED_SHARE = 1e-6
 
 
 class Sums(ABC):
@@ -86,7 +83,7 @@ class AnchoredSums(Sums):
 
     def recount_if_inexact(self) -> np.ndarray:
         """Add up afresh any cluster that cancellation has spoiled, as when an outlier leaves it. Returns them."""
-        shrunk = self.totals < _TRUSTED_SHARE * self.peaks
+        shrunk = self.totals < TRUSTED_SHARE * self.peaks
         if not np.count_nonzero(shrunk):
             return np.empty(0, np.intp)
         spoiled = shrunk.any(axis=1)

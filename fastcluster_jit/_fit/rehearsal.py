@@ -1,0 +1,55 @@
+"""Lloyd's algorithm for means on few rows, run ahead in one call of a kernel."""
+
+from __future__ import annotations
+
+from typing import Self
+
+import numpy as np
+
+from .._kernels.norms import Squared
+from .._kernels.recenter import MEAN, UNIT_MEAN
+from .._kernels.rehearsal import CONVERGED, N_STEPS, Rehearse
+from .._kernels.rows import TILE
+from .._kernels.tally import COUNT, SCATTER, WEIGHT
+from .._sources.points import SMALL, Points
+from .groups import rounding_margin
+from .lloyd import to_source_order
+from .small import compact
+
+_MOST_STEPS = 400
+
+
+class Rehearsal:
+    """It offers what a search needs of `Lloyd`. Its `path` has the centres from before each step, and the last."""
+
+    def __init__(self, points: Points, centers: np.ndarray, tol: float) -> None:
+        self.points, self.norm, self.centers, self.tol = compact(points), Squared(), centers, tol
+
+    def run(self, max_iter: int) -> Self:
+        points, shape = self.points, self.centers.shape
+        n_steps = min(max_iter, _MOST_STEPS, 1 + SMALL // self.centers.nbytes)
+        path, labels = np.empty((n_steps + 1, *shape), points.dtype), np.empty(points.n_tiles * TILE, np.int32)
+        path[0], totals, outcome = self.centers, np.empty((shape[0], 3)), np.empty(2, np.int64)
+        rows = points.rows.values, points.weights, points.total_weight, self.norm, UNIT_MEAN if points.unit else MEAN
+        points.workers.run(Rehearse(*rows, self.tol, rounding_margin(path[0]), path, labels, totals, outcome), 1, 0)
+        self.path, self.converged = path[: outcome[N_STEPS] + 1], bool(outcome[CONVERGED])
+        self.centers, self.labels, self._totals = self.path[-1], labels[: points.size], totals
+        return self
+
+    def restart(self, centers: np.ndarray, tol: float) -> Rehearsal:
+        return Rehearsal(self.points, centers, tol)
+
+    def has_empty_cluster(self) -> bool:
+        return not self._totals[:, COUNT].all()
+
+    def cluster_weights(self) -> np.ndarray:
+        return self._totals[:, WEIGHT]
+
+    def cluster_costs(self) -> np.ndarray:
+        return self._totals[:, SCATTER]
+
+    def loss(self) -> float:
+        return float(self.cluster_costs().sum())
+
+    def source_labels(self) -> np.ndarray:
+        return to_source_order(self.points, self.labels)

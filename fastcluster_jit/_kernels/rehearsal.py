@@ -1,0 +1,157 @@
+"""Many steps of Lloyd's algorithm in one call, for problems so small that Python would take most of a step."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .norms import Squared, to_distance
+from .recenter import TRUSTED_SHARE, is_settled, is_small_step, movement_of, recenter
+from .rows import TILE
+from .runtime.helpers import helper, record
+from .runtime.scratch import Scratch, empty, flat
+from .simd.across import keep_least_two
+from .simd.lanes import bits, cast, lowest_bit, minimum, where
+from .simd.lists import append_bits
+from .simd.memory import full_like, load, row_numbers, store, zeros
+from .tally import COUNT, SCATTER, WEIGHT, add_offsets
+from .tile import pack, pair_costs, strips
+
+N_STEPS, CONVERGED = range(2)
+
+
+@helper
+def _clear(values: np.ndarray) -> None:
+    for at in range(0, len(values), 8):
+        store(values, at, zeros(values, 1, 8), len(values) - at)
+
+
+@record
+class Rehearse(NamedTuple):
+    """It stops at an empty cluster. A row is searched again only when the centres have moved by more than its lead."""
+
+    rows: np.ndarray
+    weights: np.ndarray  # Empty if all are 1.
+    total_weight: float
+    norm: Squared
+    target: int  # See `Recenter`.
+    tol: float
+    margin: float  # The relative rounding error of a distance.
+    path: np.ndarray  # (most steps + 1, k, d). In: the first centres. Out: those after each step.
+    labels: np.ndarray  # Out, in whole tiles.
+    totals: np.ndarray  # Out, (k, 3): COUNT, WEIGHT and SCATTER.
+    outcome: np.ndarray  # Out: N_STEPS and CONVERGED.
+
+    def tally(self, row: int, cluster: int, sign: float, sums: Any) -> None:
+        anchors, offsets, peaks, changed = sums
+        weight, totals = sign * self.weights[row] if len(self.weights) else sign, self.totals
+        totals[cluster, SCATTER] += weight * add_offsets(self.rows, row, weight, anchors, cluster, offsets)
+        totals[cluster, COUNT], totals[cluster, WEIGHT] = (
+            totals[cluster, COUNT] + sign,
+            totals[cluster, WEIGHT] + weight,
+        )
+        for field in (WEIGHT, SCATTER):
+            peaks[cluster, field] = max(peaks[cluster, field], totals[cluster, field])
+        changed[cluster] = True
+
+    def mend(self, cluster: int, sums: Any) -> bool:
+        """Add a cluster up afresh if cancellation has spoiled its sums."""
+        totals, peaks = self.totals[cluster], sums[2][cluster]
+        if totals[WEIGHT] >= TRUSTED_SHARE * peaks[WEIGHT] and totals[SCATTER] >= TRUSTED_SHARE * peaks[SCATTER]:
+            return False
+        changed = sums[3][cluster]
+        for values in (totals, peaks, sums[1][cluster]):
+            _clear(values)
+        for start in range(0, len(self.rows), TILE):
+            members = bits(load(self.labels, start, TILE) == cluster)
+            while members:
+                self.tally(start + lowest_bit(members), cluster, 1.0, sums)
+                members &= members - 1
+        sums[3][cluster] = changed
+        return True
+
+    def search(self, centers: np.ndarray, erosion: float, room: Any, sums: Any) -> float:
+        """Returns the weight that changed cluster."""
+        leads, listed, panel, found, found_leads = room
+        blank, n_listed, moved = strips(panel, 4), 0, 0.0
+        for start in range(0, len(leads), TILE):
+            left = load(leads, start, TILE) * (1 - self.margin) - erosion
+            store(leads, start, left)
+            n_listed = append_bits(listed, n_listed, start, ~bits(left > 0))
+        store(listed, n_listed, zeros(listed, 1, TILE))
+        for first in range(0, n_listed, TILE):
+            count = min(TILE, n_listed - first)
+            pack(self.rows, listed[first : first + ((count + 15) & -16)], 0, panel, 0)
+            for lane in range(0, count, blank.width):
+                least = runner_up = full_like(strips(panel, 1), np.inf)
+                label = full_like(least, 0, np.int32)
+                for center in range(0, len(centers), 4):
+                    which = center + row_numbers(blank)
+                    costs = pair_costs(self.norm, blank, panel, lane, centers, minimum(which, len(centers) - 1), ())
+                    costs = costs if center + 4 <= len(centers) else where(which < len(centers), costs, np.inf)
+                    least, label, runner_up = keep_least_two(costs, cast(which, np.int32), least, label, runner_up)
+                nearest, next_nearest = to_distance(self.norm, least), to_distance(self.norm, runner_up)
+                store(found, lane, label)
+                store(found_leads, lane, next_nearest * (1 - self.margin) - nearest * (1 + self.margin))
+            for at in range(count):
+                row = listed[first + at]
+                leads[row], old = found_leads[at], self.labels[row]
+                if found[at] != old:
+                    self.labels[row] = found[at]
+                    self.tally(row, found[at], 1.0, sums)
+                    if old >= 0:
+                        self.tally(row, old, -1.0, sums)
+                    moved += self.weights[row] if len(self.weights) else 1.0
+        return moved
+
+    def move_centers(self, centers: np.ndarray, sums: Any) -> tuple[float, float]:
+        """Returns the centres' movement, and a bound on what that takes from any row's lead."""
+        anchors, offsets, peaks, changed = sums
+        totals, movement, most, second = self.totals, 0.0, 0.0, 0.0
+        for cluster in range(len(centers)):
+            if changed[cluster]:
+                parts, changed[cluster] = (centers[cluster], anchors[cluster], offsets[cluster], totals[cluster]), False
+                squared_shift = recenter(self.target, parts)
+                peaks[cluster, SCATTER] = max(peaks[cluster, SCATTER], totals[cluster, SCATTER])
+                shift = math.sqrt(squared_shift) + (
+                    math.sqrt(recenter(self.target, parts)) if self.mend(cluster, sums) else 0
+                )
+                movement += movement_of(squared_shift, totals[cluster, SCATTER], totals[cluster, WEIGHT], len(parts[0]))
+                most, second = max(most, shift), max(second, min(most, shift))
+        return movement, (most + second) * (1 + self.margin)
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        (n_clusters, n_columns), dtype, size = self.path[0].shape, self.rows.dtype, len(self.labels)
+        shape = n_clusters, (n_columns + 7) & -8
+        anchors, offsets = empty(scratch, shape, np.float64), empty(scratch, shape, np.float64)
+        peaks, changed = empty(scratch, (n_clusters, 3), np.float64), empty(scratch, n_clusters, np.uint8)
+        leads, listed = empty(scratch, size, dtype), empty(scratch, size + TILE, np.int32)
+        found, found_leads = empty(scratch, TILE, np.int32), empty(scratch, TILE, dtype)
+        room = leads, listed, empty(scratch, (n_columns, TILE), dtype), found, found_leads
+        sums = anchors, offsets, peaks, changed
+        for values in (offsets, peaks, self.totals):
+            _clear(flat(values))
+        for cluster in range(n_clusters):
+            for column in range(0, n_columns, 8):
+                store(anchors, (cluster, column), load(self.path, (0, cluster, column), 8, n_columns - column))
+        for row in range(size):
+            self.labels[row], leads[row] = -1, 0 if row < len(self.rows) else np.inf
+
+        step, movement, erosion = 0, math.inf, 0.0
+        while True:
+            moved = self.search(self.path[step], erosion, room, sums)
+            n_spread = n_empty = 0
+            for cluster in range(n_clusters):
+                self.mend(cluster, sums)
+                n_spread += self.totals[cluster, SCATTER] != 0
+                n_empty += self.totals[cluster, COUNT] == 0
+            settled = is_small_step(movement, self.tol, n_spread) and is_settled(moved / self.total_weight, self.tol)
+            self.outcome[N_STEPS], self.outcome[CONVERGED] = step, not n_empty and (settled or not moved)
+            if n_empty or self.outcome[CONVERGED] or step + 1 == len(self.path):
+                break
+            before, after, step = flat(self.path[step]), flat(self.path[step + 1]), step + 1
+            for at in range(0, len(before), TILE):
+                store(after, at, load(before, at, TILE, len(before) - at), len(before) - at)
+            movement, erosion = self.move_centers(self.path[step], sums)

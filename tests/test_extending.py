@@ -1,0 +1,43 @@
+"""The examples of CONTRIBUTING.md are all that a new metric or covariance type needs."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from support import CENTER_ESTIMATORS, MIXTURES, assert_same_partition, groups
+
+import fastcluster_jit as fcj
+from fastcluster_jit._models.covariances import COVARIANCE_TYPES
+from fastcluster_jit._models.metrics import METRICS
+
+X, TRUTH = groups(np.random.default_rng(0), [[0, 0], [30, 0], [0, 30]], [1, 2], size=2000)
+
+
+@pytest.fixture(autouse=True)
+def examples(monkeypatch):
+    names = {}
+    for example in re.findall(
+        r"```python\n(.*?)```", (Path(__file__).parents[1] / "CONTRIBUTING.md").read_text(), re.S
+    ):
+        exec(example, names)
+    monkeypatch.setitem(METRICS, "new", names["squared_euclidean"])
+    monkeypatch.setitem(COVARIANCE_TYPES, "new", names["TiedDiag"]())
+
+
+@pytest.mark.parametrize("cls", CENTER_ESTIMATORS)
+def test_a_new_metric(cls):
+    model = cls(3, metric="new", n_init=3, random_state=0).fit(X)
+    assert_same_partition(model.labels_, TRUTH)
+    assert_allclose(model.transform(X), fcj.reference.costs(X, model.cluster_centers_))
+    assert model.score(X) == pytest.approx(-model.inertia_)
+
+
+@pytest.mark.parametrize("cls", MIXTURES)
+def test_a_new_covariance_type(cls, tmp_path):
+    cls(3, covariance_type="new", random_state=0).fit(fcj.from_chunks(lambda: [X])).save(tmp_path / "model.npz")
+    model = fcj.load(tmp_path / "model.npz")
+    assert_same_partition(model.predict(X), TRUTH)
+    assert_allclose(model.covariances_, [1, 4], rtol=0.3)
+    assert model.sample(9)[0].shape == (9, 2)
