@@ -326,3 +326,14 @@ def test_a_mixture_holds_no_table_of_responsibilities(rng):
     X = blobs(rng, 20_000, 2)
     few, many = (peak_bytes(lambda k=k: fcj.GaussianMixture(k, max_iter=2, tol=0).fit(X)) for k in (16, 64))
     assert many - few < 0.05 * len(X) * (64 - 16) * 8
+
+
+@pytest.mark.parametrize("cls", [fcj.KMeans, fcj.BisectingKMeans])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_float32_that_is_computed_in_float64_is_described_by_its_float32_centres(cls, metric, rng):
+    X = ((1e5 + rng.standard_normal((400, 2))) * 1e15).astype(np.float32)
+    model = cls(30, metric=metric, random_state=0).fit(X)
+    costs = fcj.reference.costs(X, model.cluster_centers_, metric)[np.arange(len(X)), model.labels_]
+    assert model.cluster_centers_.dtype == np.float32
+    assert_array_equal(model.predict(X), model.labels_)
+    assert model.inertia_ == pytest.approx(costs.sum(), rel=1e-9)

@@ -17,6 +17,7 @@ from fastcluster_jit._fit.nearest import runner_up
 from fastcluster_jit._models import metrics
 from fastcluster_jit._sources.points import Points, Workers
 from fastcluster_jit._sources.repeats import collapse
+from fastcluster_jit._sources.vetting import vet
 
 seeds = st.integers(0, 2**32)
 row_counts = st.sampled_from([1, 2, 15, 63, 64, 65, 257, 1025, 2500]) | st.integers(1, 700)
@@ -116,7 +117,9 @@ def check_steps(X, start, metric, weights, n_steps=7):
     model = fcj.KMeans(len(start), metric=metric, init=start, tol=0, max_iter=n_steps)
     row_weights = np.ones(len(X)) if weights is None else weights
     counted = (row_weights > 0) & (X.any(axis=1) | (metric != "cosine"))
-    labels, precision = fcj.assign(X, start, metric=metric)[0], tolerance(X.dtype)
+    # Extreme float32 is fitted in float64, which settles near ties differently.
+    dtype = vet(Points(X, Workers(1), unit=metric == "cosine"), start)[0].dtype
+    labels, precision = fcj.assign(X.astype(dtype), start, metric=metric)[0], tolerance(X.dtype)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Number of distinct clusters")
         for step in model.iterate(X, sample_weight=weights):

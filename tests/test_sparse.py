@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from support import CENTER_ESTIMATORS, DTYPES, METRICS, assert_same_fit, assert_same_partition, blobs
 
@@ -153,3 +154,12 @@ def test_bad_sparse_input_is_refused_by_cause(rng):
     ]:
         with pytest.raises(ValueError, match=message):
             estimator.fit(rows)
+
+
+@each_metric
+@pytest.mark.parametrize("seed", range(5))
+def test_weighted_repeats_with_too_few_distinct_rows_converge(metric, seed):
+    rng = np.random.default_rng(seed)
+    rows, weights = scipy.sparse.csr_array(blobs(rng, 6, 5).repeat(5, axis=0)), rng.lognormal(0, 4, 30)
+    with pytest.warns(ConvergenceWarning, match="only 6 distinct rows"):
+        assert fcj.KMeans(9, metric=metric, random_state=0).fit(rows, sample_weight=weights).converged_

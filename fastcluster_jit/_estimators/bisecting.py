@@ -124,7 +124,7 @@ class BisectingKMeans(CenterEstimator):
             weights = as_weights(sample_weight, len(matrix))
             problem = Problem(matrix, weights, metric, n_clusters, workers, keep_rows=seeder is None)
             seed = seeder or functools.partial(_users_pairs, self.init, problem)
-            cutter = Cutter(metric.norm, metric.center_rule, seed, *limits, by_size, rng)
+            cutter = Cutter(metric.norm, problem.rule(metric.center_rule), seed, *limits, by_size, rng)
             solver = Bisection(problem.points, cutter, n_clusters, problem.inertia)
             progress.finish(Loop(lambda: solver, 1, solver.most_steps))
 

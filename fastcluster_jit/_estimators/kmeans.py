@@ -169,7 +169,7 @@ class KMeans(CenterEstimator, IterativeEstimator):
         metric, rule, limits = self._metric(), self._rule(), self._limits()
         rng, weights = as_generator(self.random_state), as_weights(sample_weight, len(matrix))
         problem = Problem(matrix, weights, metric, n_clusters, as_workers(self.n_threads), start)
-        return problem, Recipe(problem.layout, n_clusters, rule, rule is metric.center_rule, *limits, rng)
+        return problem, Recipe(problem.layout, n_clusters, problem.rule(rule), rule is metric.center_rule, *limits, rng)
 
     def _loop(self, matrix: np.ndarray, sample_weight: Any) -> Loop[Clustering]:
         init, start = self.init, self._given_start(matrix.shape[1])
@@ -201,7 +201,9 @@ class KMeans(CenterEstimator, IterativeEstimator):
             sampler = copy.copy(self).set_params(random_state=rng)
             start = sampler._loop(*draw_sample(passes, metric.norm, n_clusters, rng)).finish().solver.model().centers
         units = Units(metric, passes, scale, passes.source_dtype, blocks.has_weights, passes.zero_row_weight)
-        begin = functools.partial(PassLloyd, passes, metric.norm, rule, tol=tol, descends=rule is metric.center_rule)
+        begin = functools.partial(
+            PassLloyd, passes, metric.norm, units.rule(rule), tol=tol, descends=rule is metric.center_rule
+        )
         path = [units.from_user(start)]
         return Loop(lambda: KMeansSolver(units, begin, path), 1, max_iter), passes
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._kernels.runtime.threads import Workers
+from .._models.centers import CenterRule, in_float32
 from .._models.metrics import Metric
 from .._sources.arrays import common_dtype
 from .._sources.csr import Csr
@@ -60,6 +61,10 @@ class Units:
         # A zero centre becomes a copy of an earlier one, which leaves it empty and so has it reseeded.
         stand_ins = np.maximum.accumulate(np.where(directed, np.arange(len(centers)), directed.argmax()))
         return distances.unit_centers(centers[stand_ins], self.rows.dtype, self.rows.workers)
+
+    def rule(self, rule: CenterRule) -> CenterRule:
+        """Where float32 rows are computed in float64, labels must still belong to the centres that the user gets."""
+        return rule if self.rows.dtype == self.user_dtype or self.scale != 1 else functools.partial(in_float32, rule)
 
     def inertia(self, loss: float) -> float:
         cost = loss * self.metric.cost_factor

@@ -140,7 +140,12 @@ class Lloyd(LloydSteps):
         return self.sums.move_rows(self._assigner.assign(centers)) / self.points.total_weight
 
     def _costliest_rows(self, count: int) -> np.ndarray:
-        positions = costliest(self.row_costs(), self.points.index, count, self.points.unit)
+        costs = self.row_costs()
+        if self.points.sparse and isinstance(self.norm, Squared):
+            # Sparse sums are about the origin, so even equal rows differ from their mean by rounding.
+            rounding = max(4 * np.finfo(costs.dtype).eps, 1e-12) ** 2
+            costs[costs < rounding * np.einsum("kd,kd->k", self.centers, self.centers)[self.labels]] = 0
+        positions = costliest(costs, self.points.index, count, self.points.unit)
         return self.points.gather(positions)
 
     def _fingerprint(self) -> Hashable:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._kernels.norms import Squared
-from .._models.centers import CenterRule
+from .._models.centers import CenterRule, means, unit_means
 from .coresets import as_sample, draw_coreset, sample_size
 from .layouts import Layout, arrange
 from .lloyd import Lloyd
@@ -45,9 +45,11 @@ class Recipe(NamedTuple):
         return Lloyd(self.layout, self.rule, centers, self.tol, self.descends)
 
     def rehearsal(self, centers: np.ndarray) -> Rehearsal | None:
-        """None for medians, and for a problem that is not small."""
+        """None unless the problem is small, and its centres are plain means."""
         points, norm = self.layout.points, self.layout.norm
-        if not (isinstance(norm, Squared) and is_small(points, norm, len(centers))):
+        if not (
+            isinstance(norm, Squared) and self.rule in (means, unit_means) and is_small(points, norm, len(centers))
+        ):
             return None
         return Rehearsal(points, centers, self.tol).run(self.max_iter)
 

@@ -31,3 +31,11 @@ def medians(sums: Sums, centers: np.ndarray, clusters: np.ndarray) -> np.ndarray
     sums.move_centers(clusters, centers)
     # Ranks ignore outliers. In a normal sample, this is the squared shift over the variance.
     return 2 * np.pi * np.mean(rank_shifts**2, axis=1)
+
+
+def in_float32(rule: CenterRule, sums: Sums, centers: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """`rule`, with its float64 centres rounded to float32."""
+    movement = rule(sums, centers, clusters)
+    centers[clusters] = centers[clusters].astype(np.float32)
+    sums.move_centers(clusters, centers)
+    return movement
