@@ -8,6 +8,7 @@ from support import METRICS, assert_same_fit, assert_same_partition, blobs, grou
 import fastcluster_jit as fcj
 from fastcluster_jit import reference
 
+pytestmark = pytest.mark.usefixtures("either_layout")
 each_metric = pytest.mark.parametrize("metric", METRICS)
 
 

@@ -162,7 +162,12 @@ class MiniBatchKMeans(CenterEstimator):
         return vetted(X, weights, self._metric(), as_workers(self.n_threads), centers)[:2]
 
     def _first_averages(
-        self, X: np.ndarray, weights: np.ndarray | None, rng: np.random.Generator, search: bool = True
+        self,
+        X: np.ndarray,
+        weights: np.ndarray | None,
+        rng: np.random.Generator,
+        search: bool = True,
+        max_iter: int = 300,
     ) -> Averages:
         """The given centres, or those of a k-means fit. With fewer rows than clusters, some repeat."""
         n_clusters, n_rows = self.n_clusters, count_weighted(X, weights)
@@ -172,6 +177,7 @@ class MiniBatchKMeans(CenterEstimator):
             metric=self.metric,
             init=self.init,
             n_init=usual_starts if self.n_init == "auto" else self.n_init,
+            max_iter=max_iter,
             tol=1e-2,
             refine="auto" if search else None,
             random_state=rng,
@@ -218,6 +224,7 @@ class MiniBatchKMeans(CenterEstimator):
             weights if len(X) <= init_size else None,
             rng,
             search or len(X) >= _SEARCH_FROM_SAMPLES * init_size,
+            max_iter * max(1, len(X) // init_size),
         )
         # Batches are drawn by weight and then count each row once, so the first centres must count likewise.
         first = first._replace(weights=first.weights * (min(init_size, len(X)) / (first.weights.sum() or 1)))

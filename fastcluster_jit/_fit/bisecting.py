@@ -22,19 +22,26 @@ from .._sources.points import NO_INDEX, Points
 from . import loop
 from .halves import draw_from_each, halving
 from .nearest import meter_for, own_costs
+from .rehearsal import Rehearsal, can_rehearse
 
 # From rows, their clusters in ascending order and the number of clusters, two centres for each: (m, 2, d).
 PairSeeder = Callable[[Points, Norm, np.ndarray, int, np.random.Generator], np.ndarray]
 _SOON = 1 / 3  # A cluster's turn may soon come if its score is this share of the best.
 _MOST_FAILURES = 3
 _TRIALS = 3
+_SAMPLE = 2048  # Rows of a large cluster, on which its cut begins.
+_MOST_REHEARSED = 8  # More clusters are quicker to cut together.
 _BATCH_BYTES = 2**24  # A batch's rows and centres stay in cache from one iteration to the next.
+
+
+def _ends_of(parents: np.ndarray, count: int) -> np.ndarray:
+    return parents.searchsorted(np.arange(count + 1, dtype=np.int32))
 
 
 def _draw_by_weight(points: Points, parents: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
     if len(points.weights):
         return draw_from_each(points, parents, points.weights, uniforms)
-    ends = parents.searchsorted(np.arange(uniforms.shape[1] + 1, dtype=np.int32))
+    ends = _ends_of(parents, uniforms.shape[1])
     return ends[:-1] + (uniforms * np.diff(ends)).astype(np.intp)
 
 
@@ -78,14 +85,40 @@ class Cutter(NamedTuple):
     by_size: bool  # Whether a cluster's score is its weight, and not its cost.
     rng: np.random.Generator
 
+    def _begun_on_sample(self, points: Points, parents: np.ndarray, halves: np.ndarray, tol: float) -> np.ndarray:
+        """The halves that an even sample of each cluster leads to, if that is much smaller than the whole."""
+        ends = _ends_of(parents, len(halves))
+        strides = np.maximum(np.diff(ends) // _SAMPLE, 1)
+        if points.sparse or 3 * (np.diff(ends) // strides).sum() > points.size:
+            return halves
+        positions = np.concatenate(list(map(np.arange, ends[:-1], ends[1:], strides)))
+        return self._halve(points.take(positions), parents[positions], halves, tol).centers.reshape(halves.shape)
+
+    def _halve(self, points: Points, parents: np.ndarray, halves: np.ndarray, tol: float) -> _Cuts:
+        if len(halves) <= _MOST_REHEARSED and can_rehearse(points, self.norm, self.rule, 2):
+            return self._one_by_one(points, parents, halves, tol)
+        lloyd = halving(points, self.norm, self.rule, parents, halves, tol)
+        n_iter = loop.run(lloyd, self.max_iter).iteration
+        return _Cuts(lloyd.labels, lloyd.centers, lloyd.cluster_costs(), lloyd.cluster_weights(), n_iter)
+
+    def _one_by_one(self, points: Points, parents: np.ndarray, halves: np.ndarray, tol: float) -> _Cuts:
+        spans = itertools.pairwise(_ends_of(parents, len(halves)).tolist())
+        runs = [
+            Rehearsal(points.take(np.arange(*span)), pair, tol).run(self.max_iter)
+            for span, pair in zip(spans, halves, strict=True)
+        ]
+        parts = zip(
+            *((run.labels, run.centers, run.cluster_costs(), run.cluster_weights()) for run in runs), strict=True
+        )
+        labels, centers, costs, weights = map(np.concatenate, parts)
+        return _Cuts(labels + 2 * parents, centers, costs, weights, max(len(run.path) - 1 for run in runs))
+
     def cut(self, points: Points, parents: np.ndarray, count: int) -> _Cuts:
-        best = None
+        # A step saves its squared shift, so this stops when a step saves less than `tol` of the cost.
+        best, tol = None, self.tol * points.n_columns
         for _ in range(self.n_starts):
             halves = self.seed(points, self.norm, parents, count, self.rng)
-            # A step saves its squared shift, so this stops when a step saves less than `tol` of the cost.
-            lloyd = halving(points, self.norm, self.rule, parents, halves, self.tol * points.n_columns)
-            n_iter = loop.run(lloyd, self.max_iter).iteration
-            cuts = _Cuts(lloyd.labels, lloyd.centers, lloyd.cluster_costs(), lloyd.sums.weights, n_iter)
+            cuts = self._halve(points, parents, self._begun_on_sample(points, parents, halves, tol), tol)
             best = cuts if best is None else best.or_better(cuts)
         assert best is not None
         return best

@@ -110,7 +110,9 @@ class MiniBatchSolver:
     ) -> None:
         self._learner, self.state, self._points, self._batch_size = learner, state, points, min(batch_size, points.size)
         self._tol, self._patience = tol, patience
-        self._whole = batch_size >= points.size and not len(points.weights)  # Drawing would then only add noise.
+        self._whole = batch_size >= points.size  # Drawing would then only add noise.
+        if self._whole and points.source_weights is not None:
+            self._points = points.but(source_weights=points.source_weights * (points.size / points.total_weight))
         self._weight_ends = np.cumsum(points.weights)
         self._smoothed, self._least, self._n_idle = np.inf, np.inf, 0
         self.converged = False

@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.norms import Squared
-from .._models.centers import CenterRule, means, unit_means
+from .._models.centers import CenterRule
 from .coresets import as_sample, draw_coreset, sample_size
 from .layouts import Layout, arrange
 from .lloyd import Lloyd
-from .rehearsal import Rehearsal
+from .rehearsal import Rehearsal, can_rehearse
 from .seeding import Seeder, plusplus_rows
-from .small import is_small
 from .swaps import swap_centers
 from .thorough import search_thoroughly
 
@@ -46,10 +44,8 @@ class Recipe(NamedTuple):
 
     def rehearsal(self, centers: np.ndarray) -> Rehearsal | None:
         """None unless the problem is small, and its centres are plain means."""
-        points, norm = self.layout.points, self.layout.norm
-        if not (
-            isinstance(norm, Squared) and self.rule in (means, unit_means) and is_small(points, norm, len(centers))
-        ):
+        points = self.layout.points
+        if not can_rehearse(points, self.layout.norm, self.rule, len(centers)):
             return None
         return Rehearsal(points, centers, self.tol).run(self.max_iter)
 

@@ -6,17 +6,22 @@ from typing import Self
 
 import numpy as np
 
-from .._kernels.norms import Squared
+from .._kernels.norms import Norm, Squared
 from .._kernels.recenter import MEAN, UNIT_MEAN
 from .._kernels.rehearsal import CONVERGED, N_STEPS, Rehearse
 from .._kernels.rows import TILE
 from .._kernels.tally import COUNT, SCATTER, WEIGHT
+from .._models.centers import CenterRule, means, unit_means
 from .._sources.points import SMALL, Points
 from .groups import rounding_margin
 from .lloyd import to_source_order
-from .small import compact
+from .small import compact, is_small
 
 _MOST_STEPS = 400
+
+
+def can_rehearse(points: Points, norm: Norm, rule: CenterRule, n_clusters: int) -> bool:
+    return isinstance(norm, Squared) and rule in (means, unit_means) and is_small(points, norm, n_clusters)
 
 
 class Rehearsal:
