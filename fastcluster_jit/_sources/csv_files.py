@@ -21,13 +21,13 @@ from .csv_layout import CsvOptions, Layout, find_layout
 from .tables import PICK_COLUMNS, Batches, Choice, Heading, as_rows, file_version
 
 _HEAD_LINES = 200
-_PIECE = 2**23  # Characters.
+_PIECE = 2**21  # Characters.
 _MOST_LINES_IN_A_FIELD = 1000
 
 
-def _pieces(text: TextIO, start: str) -> Iterator[str]:
+def _pieces(text: TextIO, start: str, size: int) -> Iterator[str]:
     """Runs of whole lines, which do not end inside quotes."""
-    while piece := start + text.read(_PIECE) + text.readline():
+    while piece := start + text.read(size) + text.readline():
         start, lines, quoted = "", [piece], '"' in piece and piece.count('"') % 2
         while quoted and len(lines) < _MOST_LINES_IN_A_FIELD:
             lines.append(text.readline())
@@ -44,7 +44,7 @@ class _Table:
         # A row of bare delimiters is how a spreadsheet writes a blank line.
         self._blank = re.compile(rf"^[ \t{re.escape(layout.delimiter)}]+$", re.MULTILINE)
 
-    def _parse(self, piece: str) -> np.ndarray:
+    def _parse(self, data: bytes) -> np.ndarray:
         import pyarrow as arrow
         import pyarrow.csv
 
@@ -52,9 +52,9 @@ class _Table:
         keys, wanted = list(map(str, range(layout.width))), list(map(str, self._chosen))
         kinds = dict.fromkeys(wanted, arrow.float64()) | dict.fromkeys(keys[len(layout.names) :], arrow.null())
         table = pyarrow.csv.read_csv(
-            arrow.BufferReader(piece.encode() + b"\n"),
-            pyarrow.csv.ReadOptions(column_names=keys, block_size=max(2**20, 2**9 * layout.width)),
-            pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values='"' in piece),
+            arrow.BufferReader(data or b"\n"),
+            pyarrow.csv.ReadOptions(column_names=keys, block_size=max(2**19, 2**11 * layout.width)),
+            pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=b'"' in data),
             pyarrow.csv.ConvertOptions(
                 column_types=kinds, include_columns=list(kinds), null_values=[""], decimal_point=self._decimal
             ),
@@ -89,21 +89,21 @@ class _Table:
                     if fault := self._fault_of_value(fields[at].strip(" \t")):
                         yield f"{place}, column {layout.names[at] if layout.has_header else at!r}: {fault}"
         except csv.Error:
-            yield f"line {n_lines + 1} has a quotation mark that is not closed where its field ends."
+            yield f"line {n_lines + 1} has a quotation mark that is not closed where its field ends, or a vast field."
 
     def rows(self, piece: str) -> np.ndarray:
         if self._layout.delimiter == " " and any(gap in f"\n{piece}\n" for gap in ("  ", "\t", " \n", "\n ")):
             piece = "\n".join(" ".join(line.split()) for line in piece.split("\n"))
         try:
-            rows = self._parse(piece)
+            rows = self._parse(data := piece.encode())
         except ValueError as error:
             piece, n_blank = self._blank.subn("", piece)
             if n_blank:
                 return self.rows(piece)
             raise ValueError(next(self._faults(piece), str(error))) from None
-        n_lines = piece.count("\n")
+        n_lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))  # Ten times as fast as `count`.
         # pyarrow lets an open quote swallow the rows below it.
-        if len(rows) < n_lines and '"' in piece and (fault := next(self._faults(piece), None)):
+        if len(rows) < n_lines + (piece[-1:] != "\n") and '"' in piece and (fault := next(self._faults(piece), None)):
             raise ValueError(fault)
         self._n_lines, self._n_rows = self._n_lines + n_lines, self._n_rows + len(rows)
         return rows
@@ -121,7 +121,8 @@ def _parse_csv(path: Path, choice: Choice, options: CsvOptions) -> Batches:
             heading = Heading(len(chosen), names, left_out, layout.n_title_lines)
             yield heading, np.empty((0, len(chosen)))
             table = _Table(layout, chosen, options.decimal)
-            for piece in _pieces(text, "".join(head[layout.n_lines_above - options.skip_rows :])):
+            start = "".join(head[layout.n_lines_above - options.skip_rows :])
+            for piece in _pieces(text, start, _PIECE * min(1 + layout.width // 256, 16)):
                 yield heading, table.rows(piece)
     except UnicodeError:
         raise ValueError(

@@ -44,8 +44,12 @@ class _Line(NamedTuple):
         return [not self.comment and _NUMBER.fullmatch(field) is not None for field in self.fields]
 
     @property
+    def has_number(self) -> bool:
+        return not self.comment and any(map(_NUMBER.fullmatch, self.fields))
+
+    @property
     def is_words(self) -> bool:
-        return not any(self.numbers) and not all(map(_MISSING.fullmatch, self.fields))
+        return not self.has_number and not all(map(_MISSING.fullmatch, self.fields))
 
 
 def _sniff(lines: list[str], decimal: str) -> str:
@@ -118,9 +122,9 @@ def _count_titles(above: list[_Line], rows: list[_Line], delimiter: str) -> int:
 
 
 def _faults(names: list[str], rows: list[_Line]) -> dict[int, str]:
-    faults, numbers = {}, [row.numbers for row in rows]
+    faults = {}
     for at, name in enumerate(names):
-        if not any(flags[at] for flags in numbers):
+        if not any(_NUMBER.fullmatch(row.fields[at]) for row in rows):
             example = next((row.fields[at] for row in rows if row.fields[at]), "")
             faults[at] = f"column {name or at!r} holds text, such as {example!r}, not numbers. {PICK_COLUMNS}"
         elif at == 0 and not name:
@@ -135,7 +139,7 @@ def find_layout(head: list[str], options: CsvOptions) -> Layout:
         raise ValueError("it has no rows.")
     delimiter = options.delimiter or _sniff(filled, options.decimal)
     lines = _numbered(head, options.skip_rows + 1, delimiter)
-    with_numbers = [at for at, line in enumerate(lines) if any(line.numbers)]
+    with_numbers = [at for at, line in enumerate(lines) if line.has_number]
     if not with_numbers:
         raise ValueError("it has no rows of numbers. If its columns were not told apart, pass delimiter=...")
     widths = Counter(len(lines[at].fields) for at in with_numbers)
@@ -144,7 +148,7 @@ def find_layout(head: list[str], options: CsvOptions) -> Layout:
     fills = {at: sum(map(bool, lines[at].fields)) for at in with_numbers if len(lines[at].fields) == width}
     first = next(at for at, fill in fills.items() if 2 * fill > max(fills.values()))
     rows = [lines[at] for at in fills if at >= first]
-    n_used = 1 + max(at for row in rows for at, field in enumerate(row.fields) if field)
+    n_used = next(count for count in range(width, 0, -1) if any(row.fields[count - 1] for row in rows))
 
     at = None if options.header is False else _find_header(lines, first, width, n_used, options.header)
     if at is None:
