@@ -177,6 +177,12 @@ def test_whole_fit_equals_plain_lloyd(strategy, metric, center, rng):
     assert model.n_iter_ == expected.n_iter
 
 
+@pytest.mark.parametrize("strategy", ["small", "sorted boxes"])
+def test_a_far_start_leaves_no_trace_in_the_means(strategy, rng):
+    with forced(STRATEGIES[strategy][1]):
+        check_steps(blobs(rng, 300, 2), 1e11 * np.array([[1.0, 0], [-1, 0]]), "euclidean", None)
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
 def test_more_than_one_sorted_segment(metric, rng):
     X = rng.integers(0, 256, (270_001, 3)).astype(np.float32)

@@ -163,3 +163,9 @@ def test_weighted_repeats_with_too_few_distinct_rows_converge(metric, seed):
     rows, weights = scipy.sparse.csr_array(blobs(rng, 6, 5).repeat(5, axis=0)), rng.lognormal(0, 4, 30)
     with pytest.warns(ConvergenceWarning, match="only 6 distinct rows"):
         assert fcj.KMeans(9, metric=metric, random_state=0).fit(rows, sample_weight=weights).converged_
+
+
+def test_a_near_tie_is_settled_in_float64():
+    X, weights = np.array([[1], [3], [2 - 1e-10], [2 + 1e-10]]), [1, 1, 1e-30, 1e-30]
+    model = fcj.KMeans(2, init=[[0.5], [3.4]], tol=0).fit(scipy.sparse.csr_array(X), sample_weight=weights)
+    assert_array_equal(model.labels_, [0, 1, 0, 1])
