@@ -89,6 +89,8 @@ def _race(results: Results) -> list[str]:
     header = ["Case", "Shape", "Ours", "Fastest peer", "Its time", "Ratio", "Goal", "Met"]
     header += ["scikit-learn", "Objective", "Ours on AVX2"]
     rows = [_race_row(case, race) for case, race in results.races.items()]
+    filled = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
+    header, *rows = zip(*filled, strict=True) if rows else [header]
     return [_table(header, rows), _RACE_NOTES] if rows else []
 
 

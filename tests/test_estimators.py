@@ -177,7 +177,8 @@ def test_warm_start_goes_on(rng):
 def test_samples_refit_to_their_model(covariance_type, rng):
     X = groups(rng, [[0, 0], [30, 0]], 1)[0][100:] @ [[1, 0.8], [0, 0.5]]
     model = fcj.GaussianMixture(2, covariance_type=covariance_type, random_state=0).fit(X)
-    rows, components = model.sample(60_000)
+    rows, components = model.sample(150_000)
+    assert_array_equal(model.set_params(n_threads=1).sample(150_000)[0], rows)
     refit = clone(model).set_params(means_init=model.means_).fit(rows)
     assert_array_equal(refit.predict(rows), components)
     for name in ("weights_", "means_", "covariances_"):

@@ -18,10 +18,20 @@ from .._fit.mixture_settings import MixtureSettings
 from .._fit.mixture_starts import START_METHODS, Given
 from .._kernels.gaussians import Posterior
 from .._models.covariances import COVARIANCE_TYPES, CovarianceType
+from .._models.draws import draw_rows
 from .._models.gaussians import Gaussians, as_factors, as_mixing_weights
 from .._sources.arrays import as_parameter, as_weights, common_dtype
 from .._sources.blocks import Blocks
-from .._sources.options import Seed, as_count, as_flag, as_generator, as_non_negative, as_workers, choose
+from .._sources.options import (
+    Seed,
+    as_count,
+    as_flag,
+    as_generator,
+    as_non_negative,
+    as_thread_count,
+    as_workers,
+    choose,
+)
 from .._sources.passes import Passes
 from .base import Data, IterativeEstimator, Shapes
 
@@ -98,13 +108,8 @@ class MixtureEstimator(DensityMixin, IterativeEstimator):
         """Draw rows from the mixture. Returns them, ordered by component, and their components."""
         check_is_fitted(self)
         n_samples, rng = as_count(n_samples, "n_samples"), as_generator(self.random_state)
-        model = self._gaussians(np.shape(self.means_)[-1])
-        counts = rng.multinomial(n_samples, model.weights / model.weights.sum())
-        rows = rng.standard_normal((n_samples, model.means.shape[1]))
-        parts = np.split(rows, np.cumsum(counts)[:-1])
-        for part, mean, factor in zip(parts, model.means, model.expanded_factors(), strict=True):
-            np.add(model.kind.colour(part, factor), mean, out=part)
-        return rows.astype(common_dtype(np.asarray(self.means_)), copy=False), np.repeat(np.arange(len(counts)), counts)
+        model, dtype = self._gaussians(np.shape(self.means_)[-1]), common_dtype(np.asarray(self.means_))
+        return draw_rows(model, n_samples, dtype, rng, as_thread_count(self.n_threads))
 
     def _kind(self) -> CovarianceType:
         return choose(self.covariance_type, "covariance_type", COVARIANCE_TYPES)

@@ -108,7 +108,8 @@ class Appraise(NamedTuple):
             halves[0, column] = halves[1, column] = center[column]
             vectors[_MEAN, column] = vectors[_PART, column]
             cut += vectors[_MEAN, column] * vectors[_DIRECTION, column]
-            length += (center[column] + vectors[_MEAN, column]) ** 2
+            mean = center[column] + vectors[_MEAN, column]
+            length += mean * mean
         # Unit rows cost twice their weight less the length of their sum, which a split lengthens by about this more.
         scale = self.sizes[cluster] / (max(math.sqrt(length), 0.05) if self.unit else 1.0)
         for _ in range(_SPLIT_STEPS):
@@ -123,7 +124,7 @@ class Appraise(NamedTuple):
                 )
                 halves[0, column], halves[1, column] = center[column] + near, center[column] + far
                 vectors[_DIRECTION, column] = far - near
-                cut, gap = cut + (far - near) * (far + near) / 2, gap + (far - near) ** 2
+                cut, gap = cut + (far - near) * (far + near) / 2, gap + (far - near) * (far - near)
             self.gains[cluster] = scale * share * (1 - share) * gap
 
     def run(self, cluster: int, scratch: Scratch) -> None:

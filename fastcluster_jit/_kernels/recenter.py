@@ -26,7 +26,7 @@ TRUSTED_SHARE = 1e-6
 @helper
 def movement_of(squared_shifts: Any, scatters: Any, weights: Any, n_columns: int) -> Any:
     """A squared shift over its own cluster's variance, so that outliers elsewhere do not loosen the rule."""
-    return squared_shifts / np.maximum(scatters / (weights * n_columns), 1e-6 * squared_shifts + 1e-300)
+    return squared_shifts / (abs(scatters) / (weights * n_columns) + 1e-6 * squared_shifts + 1e-300)
 
 
 @helper

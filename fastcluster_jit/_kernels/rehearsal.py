@@ -13,7 +13,7 @@ from .rows import TILE
 from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty, flat
 from .simd.across import keep_least_two
-from .simd.lanes import bits, cast, lowest_bit, minimum, where
+from .simd.lanes import bits, cast, minimum, where
 from .simd.lists import append_bits
 from .simd.memory import full_like, load, row_numbers, store, zeros
 from .tally import COUNT, SCATTER, WEIGHT, add_offsets
@@ -48,29 +48,19 @@ class Rehearse(NamedTuple):
         anchors, offsets, peaks, changed = sums
         weight, totals = sign * self.weights[row] if len(self.weights) else sign, self.totals
         totals[cluster, SCATTER] += weight * add_offsets(self.rows, row, weight, anchors, cluster, offsets)
-        totals[cluster, COUNT], totals[cluster, WEIGHT] = (
-            totals[cluster, COUNT] + sign,
-            totals[cluster, WEIGHT] + weight,
-        )
-        for field in (WEIGHT, SCATTER):
-            peaks[cluster, field] = max(peaks[cluster, field], totals[cluster, field])
+        totals[cluster, COUNT] += sign
+        totals[cluster, WEIGHT] += weight
+        peaks[cluster, WEIGHT] = max(peaks[cluster, WEIGHT], totals[cluster, WEIGHT])
+        peaks[cluster, SCATTER] = max(peaks[cluster, SCATTER], totals[cluster, SCATTER])
         changed[cluster] = True
 
-    def mend(self, cluster: int, sums: Any) -> bool:
-        """Add a cluster up afresh if cancellation has spoiled its sums."""
-        totals, peaks = self.totals[cluster], sums[2][cluster]
-        if totals[WEIGHT] >= TRUSTED_SHARE * peaks[WEIGHT] and totals[SCATTER] >= TRUSTED_SHARE * peaks[SCATTER]:
-            return False
-        changed = sums[3][cluster]
-        for values in (totals, peaks, sums[1][cluster]):
-            _clear(values)
-        for start in range(0, len(self.rows), TILE):
-            members = bits(load(self.labels, start, TILE) == cluster)
-            while members:
-                self.tally(start + lowest_bit(members), cluster, 1.0, sums)
-                members &= members - 1
-        sums[3][cluster] = changed
-        return True
+    def recount(self, cluster: int, sums: Any) -> None:
+        _clear(self.totals[cluster])
+        _clear(sums[1][cluster])
+        _clear(sums[2][cluster])
+        for row in range(len(self.rows)):
+            if self.labels[row] == cluster:
+                self.tally(row, cluster, 1.0, sums)
 
     def search(self, centers: np.ndarray, erosion: float, room: Any, sums: Any) -> float:
         """Returns the weight that changed cluster."""
@@ -108,18 +98,22 @@ class Rehearse(NamedTuple):
 
     def move_centers(self, centers: np.ndarray, sums: Any) -> tuple[float, float]:
         """Returns the centres' movement, and a bound on what that takes from any row's lead."""
-        anchors, offsets, peaks, changed = sums
-        totals, movement, most, second = self.totals, 0.0, 0.0, 0.0
+        anchors, offsets, all_peaks, changed = sums
+        movement = most = second = 0.0
         for cluster in range(len(centers)):
-            if changed[cluster]:
-                parts, changed[cluster] = (centers[cluster], anchors[cluster], offsets[cluster], totals[cluster]), False
-                squared_shift = recenter(self.target, parts)
-                peaks[cluster, SCATTER] = max(peaks[cluster, SCATTER], totals[cluster, SCATTER])
-                shift = math.sqrt(squared_shift) + (
-                    math.sqrt(recenter(self.target, parts)) if self.mend(cluster, sums) else 0
+            totals, peaks, shift = self.totals[cluster], all_peaks[cluster], 0.0
+            # Sums that cancellation has spoiled, before the move or by it, are added up afresh.
+            for turn in range(3 if changed[cluster] else 0):
+                if totals[WEIGHT] < TRUSTED_SHARE * peaks[WEIGHT] or totals[SCATTER] < TRUSTED_SHARE * peaks[SCATTER]:
+                    self.recount(cluster, sums)
+                elif turn:
+                    break
+                shift += math.sqrt(
+                    recenter(self.target, (centers[cluster], anchors[cluster], offsets[cluster], totals))
                 )
-                movement += movement_of(squared_shift, totals[cluster, SCATTER], totals[cluster, WEIGHT], len(parts[0]))
-                most, second = max(most, shift), max(second, min(most, shift))
+            changed[cluster] = False
+            movement += movement_of(shift * shift, totals[SCATTER], totals[WEIGHT], centers.shape[1])
+            most, second = max(most, shift), max(second, min(most, shift))
         return movement, (most + second) * (1 + self.margin)
 
     def run(self, chunk: int, scratch: Scratch) -> None:
@@ -131,8 +125,9 @@ class Rehearse(NamedTuple):
         found, found_leads = empty(scratch, TILE, np.int32), empty(scratch, TILE, dtype)
         room = leads, listed, empty(scratch, (n_columns, TILE), dtype), found, found_leads
         sums = anchors, offsets, peaks, changed
-        for values in (offsets, peaks, self.totals):
-            _clear(flat(values))
+        _clear(flat(offsets))
+        _clear(flat(peaks))
+        _clear(flat(self.totals))
         for cluster in range(n_clusters):
             for column in range(0, n_columns, 8):
                 store(anchors, (cluster, column), load(self.path, (0, cluster, column), 8, n_columns - column))
@@ -144,7 +139,6 @@ class Rehearse(NamedTuple):
             moved = self.search(self.path[step], erosion, room, sums)
             n_spread = n_empty = 0
             for cluster in range(n_clusters):
-                self.mend(cluster, sums)
                 n_spread += self.totals[cluster, SCATTER] != 0
                 n_empty += self.totals[cluster, COUNT] == 0
             settled = is_small_step(movement, self.tol, n_spread) and is_settled(moved / self.total_weight, self.tol)
