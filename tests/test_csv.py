@@ -135,3 +135,11 @@ def test_pieces_end_between_rows_and_errors_count_every_line(scan, monkeypatch):
     assert_array_equal(rows_of(scan(text, skip_text=True))[:, 0], range(400))
     with pytest.raises(ValueError, match=r"line 1202 \(row 401 of the data\), column 'a'"):
         rows_of(scan(text + "oops,x\n", skip_text=True))
+
+
+def test_an_empty_file_among_others_does_no_harm(tmp_path):
+    for number, text in enumerate(["", "a,b\n", CLEAN]):
+        (tmp_path / f"{number}.csv").write_text(text)
+    stream = fcj.scan(tmp_path / "*.csv")
+    assert stream.heading().names == ["a", "b"]
+    assert_array_equal(rows_of(stream), ROWS)

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from .tables import PICK_COLUMNS
+from .tables import PICK_COLUMNS, EmptyFileError
 
 # Amounts count too, so that a column of "1,5" or "$12" gets an error and is not left out as text. Dates do not.
 _NUMBER = re.compile(
@@ -136,10 +136,12 @@ def find_layout(head: list[str], options: CsvOptions) -> Layout:
     """`head` holds the first lines after `skip_rows`."""
     filled = [text.strip("\n ") for text in head if text.strip()]
     if not filled:
-        raise ValueError("it has no rows.")
+        raise EmptyFileError("it has no rows.")
     delimiter = options.delimiter or _sniff(filled, options.decimal)
     lines = _numbered(head, options.skip_rows + 1, delimiter)
     with_numbers = [at for at, line in enumerate(lines) if line.has_number]
+    if not with_numbers and len(lines) <= 1:
+        raise EmptyFileError("it has no rows of numbers.")
     if not with_numbers:
         raise ValueError("it has no rows of numbers. If its columns were not told apart, pass delimiter=...")
     widths = Counter(len(lines[at].fields) for at in with_numbers)

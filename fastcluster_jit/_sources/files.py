@@ -18,7 +18,7 @@ from .csv_files import CsvReader
 from .csv_layout import CsvOptions
 from .options import as_count, as_flag
 from .streams import Stream
-from .tables import Batches, Choice, Heading, Reader, file_version, read_parquet
+from .tables import Batches, Choice, EmptyFileError, Heading, Reader, file_version, read_parquet
 
 _PARQUET, _CSV = (".parquet", ".pq"), (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
 
@@ -74,13 +74,14 @@ def _find_files(path: str | os.PathLike[str]) -> list[Path]:
 
 
 @contextlib.contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _naming(path: Path, may_be_empty: bool) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
         raise FileNotFoundError(f"{path}: no such file.") from None
     except (ValueError, OSError) as error:
-        raise ValueError(f"{path}: {error}") from None
+        if not (may_be_empty and isinstance(error, EmptyFileError)):
+            raise ValueError(f"{path}: {error}") from None
 
 
 class FileStream(Stream):
@@ -96,9 +97,10 @@ class FileStream(Stream):
 
     def heading(self) -> Heading:
         """What the top of the first file says: `n_columns`, `names`, the columns `left_out`, and `n_title_lines`."""
-        name, path = next(iter(self._paths.items()))
-        with _naming(name):
-            return next(self._batches(path))[0]
+        for name, path in self._paths.items():
+            with _naming(name, len(self._paths) > 1):
+                return next(self._batches(path))[0]
+        raise ValueError("None of the files has any rows.")
 
     def _batches(self, path: Path) -> Batches:
         suffix = Path(path.name.lower().removesuffix(".gz")).suffix
@@ -116,7 +118,7 @@ class FileStream(Stream):
     def _chunks(self) -> Iterator[np.ndarray]:
         expected: list[str] | int | None = None
         for name, path in self._paths.items():
-            with _naming(name):
+            with _naming(name, len(self._paths) > 1):
                 first_pass, n_rows = path not in self._versions, 0
                 self._require_unchanged(path)
                 for heading, rows in self._batches(path):

@@ -14,6 +14,10 @@ from .blocks import rows_per_block
 PICK_COLUMNS = "Name the columns to use with columns=[...]."
 
 
+class EmptyFileError(ValueError):
+    """A file without rows, which among others does no harm."""
+
+
 class Heading(NamedTuple):
     """What the top of a file says."""
 

@@ -54,8 +54,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
         return 141
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        named = isinstance(error, OSError) and error.filename is not None
-        tell("error", f"{error.filename}: {error.strerror}." if named else str(error) or "out of memory.")  # type: ignore[union-attr]
+        if isinstance(error, OSError) and error.filename is not None:
+            tell("error", f"{error.filename}: {error.strerror}.")
+        else:
+            tell("error", str(error) or "out of memory.")
         return 1
     return 0
 

@@ -52,9 +52,9 @@ def _add_input(parser: argparse.ArgumentParser) -> None:
     add("--encoding", default="utf-8", metavar="NAME", help="(default: UTF-8)")
 
 
-def _add_fit(parser: argparse.ArgumentParser, default_k: str | None, without_k: str) -> None:
+def _add_fit(parser: argparse.ArgumentParser, without_k: str) -> None:
     add = parser.add_argument
-    add("-k", type=_counts, default=default_k, help=f"a number, or a range such as 2..20 (default: {without_k})")
+    add("-k", type=_counts, help=f"a number, or a range such as 2..20 (default: {without_k})")
     add("--seed", type=_whole(0), default=0, metavar="N", help="(default: 0)")
     add("--max-iter", type=_whole(1), default=300, metavar="N", help="(default: 300)")
     add("--save", metavar="MODEL", help="write the model to this .npz file")
@@ -72,11 +72,11 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
     kmeans = command("kmeans", "cluster the rows of a file by k-means")
     kmeans.add_argument("--metric", default="euclidean", help="euclidean (the default), manhattan or cosine")
-    _add_fit(kmeans, None, "the square root of half the rows")
+    _add_fit(kmeans, "the square root of half the rows")
 
     gmm = command("gmm", "fit a Gaussian mixture to the rows of a file")
     gmm.add_argument("--covariance", default="full", help="full (the default), tied, diag or spherical")
-    _add_fit(gmm, "1..9", "1..9")
+    _add_fit(gmm, "1..9, or fewer for few rows")
 
     predict = command("predict", "label the rows of a file with a saved model, matching named columns by name")
     predict.add_argument("model", metavar="MODEL", help="a file from --save or model.save")

@@ -39,7 +39,8 @@ def _naming(file: str) -> Iterator[None]:
 
 def _fitted(model: Any, count_name: str, rows: Rows, arguments: argparse.Namespace) -> tuple[Any, dict[str, Any]]:
     """The model, and what the summary says of its fit."""
-    ks = arguments.k or [fcj.guess_k(rows.count)]
+    guess = fcj.guess_k(rows.count)
+    ks = arguments.k or ([guess] if arguments.command == "kmeans" else range(1, min(guess, 9) + 1))
     if ks[-1] > rows.count:
         raise ValueError(f"it has {rows.count:,} rows, which is too few for -k {ks[-1]}.")
     model.set_params(random_state=arguments.seed, max_iter=arguments.max_iter, n_threads=arguments.threads)
@@ -53,7 +54,7 @@ def _fitted(model: Any, count_name: str, rows: Rows, arguments: argparse.Namespa
         model.fit(rows.source)
     vars(model).pop("feature_names_in_", None)  # Arrays are given to it until it is saved.
     fit = {"k": getattr(model, count_name), "n_iter": model.n_iter_, "converged": bool(model.converged_)}
-    return model.set_params(verbose=0, n_threads=None), fit | details
+    return model, fit | details
 
 
 def _draw(file: BinaryIO, model: Any, rows: Rows, arguments: argparse.Namespace) -> None:
@@ -86,7 +87,7 @@ def _fit(arguments: argparse.Namespace, model: Any, count_name: str, describe: A
             if rows.heading.names:
                 model.feature_names_in_ = np.array(rows.heading.names, object)
             vars(model).pop("labels_", None)  # They belong to --labels, and would make the file as long as the rows.
-            model.save(files["save"])
+            model.set_params(verbose=0, n_threads=None).save(files["save"])
     _report(arguments, rows.heading, rows.count, details)
 
 
@@ -146,10 +147,9 @@ def predict(arguments: argparse.Namespace) -> None:
             return tell_omissions(arguments.file, stream.heading())
         listed = {} if files else {"labels": np.concatenate(list(labels()))}
         score = model.score(stream)
-    details = (
-        {"objective": score, "mean_log_likelihood": score} if is_mixture else {"objective": -score, "inertia": -score}
-    )
-    _report(arguments, stream.heading(), int(sizes.sum()), {"k": len(sizes), **details, "sizes": sizes, **listed})
+    objective, name = (score, "mean_log_likelihood") if is_mixture else (-score, "inertia")
+    details = {"k": len(sizes), "objective": objective, name: objective, "sizes": sizes, **listed}
+    _report(arguments, stream.heading(), int(sizes.sum()), details)
 
 
 def warmup(arguments: argparse.Namespace) -> None:
