@@ -1,5 +1,5 @@
 PYTHON ?= python3
-BENCH_ARGS ?= --avx2 --publish
+BENCH_ARGS ?= --publish
 
 .PHONY: demo test lint fuzz compat install-check bench bench-quick clean
 

@@ -50,7 +50,7 @@ def test_sparse(run: Run, results: Results) -> None:
 
 def test_bisecting(run: Run, results: Results) -> None:
     rows = []
-    for data, k in [("pixels", 64), ("cities", 4096), ("flights", 100), ("patches48", 256), ("embeddings", 128)]:
+    for data, k in [("pixels", 64), ("cities", 1024), ("flights", 100), ("patches48", 256), ("embeddings", 128)]:
         rows += _rows(run, 4, data, real(data, 1_000_000), [("BisectingKMeans", {"n_clusters": k})])
     note = "Default fits, as means of three seeds. The goal is 4x."
     results.tables[PAGE]["BisectingKMeans"] = Table(note, HEADER, rows)
