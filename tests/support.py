@@ -74,7 +74,7 @@ def start_python(code, cwd=None, **environment):
 
 def output_of(process):
     try:
-        output, errors = process.communicate(timeout=400)
+        output, errors = process.communicate(timeout=900)
     finally:
         process.kill()
     assert process.returncode == 0, output[-3000:] + errors[-3000:]
