@@ -71,6 +71,13 @@ def test_partial_fit_goes_on_as_if_never_saved(make, form, n_seen, path):
         assert_same_fit(model.partial_fit(form(batch)), loaded.partial_fit(form(batch)))
 
 
+def test_an_open_file_stands_in_for_a_path():
+    model, file = fcj.KMeans(2, random_state=0).fit(X), io.BytesIO()
+    model.save(file)
+    file.seek(0)
+    assert_same_fit(model, fcj.load(file))
+
+
 def test_array_parameters_and_the_output_setting_are_kept(path):
     loaded = reopened(fcj.KMeans(2, init=X[:2]).set_output(transform="pandas").fit(X), path)
     assert_equal(loaded.init, X[:2])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.appraisal import Appraise
+from .._kernels.appraisal import SPLIT_STEPS, Appraise
 from .._kernels.norms import Squared
 from .._sources.points import Points
 from .distances import unit_centers
@@ -17,7 +17,6 @@ from .rehearsal import Rehearsal
 
 Run = Lloyd | Rehearsal
 
-_SPLIT_STEPS = 4
 _SPLIT_TOL = 2e-3
 _FROM_ROWS_PER_CLUSTER = 16  # With fewer, a cluster leaves most of a tile's lanes idle.
 
@@ -36,7 +35,7 @@ def _by_halving(lloyd: Lloyd, uniforms: np.ndarray) -> Appraisal:
     picks = draw_from_each(points, lloyd.labels, points.weighted(lloyd.row_costs()), uniforms[None])[0]
     reach = (points.gather(np.maximum(picks, 0)) - centers) / 4
     halves = np.stack([centers - reach, centers + reach], axis=1)
-    split = halving(points, norm, lloyd.rule, lloyd.labels, halves, _SPLIT_TOL).run(_SPLIT_STEPS)
+    split = halving(points, norm, lloyd.rule, lloyd.labels, halves, _SPLIT_TOL).run(SPLIT_STEPS)
     gains = lloyd.cluster_costs() - split.cluster_costs().reshape(-1, 2).sum(axis=1)
     return Appraisal(
         split.centers.reshape(n_clusters, 2, -1),

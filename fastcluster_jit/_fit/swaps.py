@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import TypeVar
 
 import numpy as np
 
-from .appraisal import Appraisal, appraise
-from .lloyd import Lloyd
+from .appraisal import Appraisal, Run, appraise
 from .rehearsal import Rehearsal
-
-Run = TypeVar("Run", Lloyd, Rehearsal)
 
 _REPAIR_STEPS = 12
 _REPAIR_TOL = 2e-3

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .norms import Squared
-from .rows import TILE, Rows
+from .rows import TILE, Rows, members_of
 from .runtime.helpers import record
 from .runtime.scratch import Scratch, empty
 from .simd.across import sum_lanes
-from .simd.lanes import bits, multiply_add
+from .simd.lanes import multiply_add
 from .simd.lists import append_bits
 from .simd.memory import load, registers, store
 from .tile import nearest, pack, strips
 
-_SPLIT_STEPS = 4
+SPLIT_STEPS = 4
 _MEAN, _PART, _DIRECTION, _CENTER = range(4)
 
 
@@ -112,7 +112,7 @@ class Appraise(NamedTuple):
             length += mean * mean
         # Unit rows cost twice their weight less the length of their sum, which a split lengthens by about this more.
         scale = self.sizes[cluster] / (max(math.sqrt(length), 0.05) if self.unit else 1.0)
-        for _ in range(_SPLIT_STEPS):
+        for _ in range(SPLIT_STEPS):
             share = self.add_side(cluster, members, room, vectors, cut)
             if not 1e-12 < share < 1 - 1e-12:
                 break
@@ -131,9 +131,7 @@ class Appraise(NamedTuple):
         size, count = self.rows.size, 0
         members, room = empty(scratch, size + TILE, np.int32), self.rows.open(TILE, scratch)
         for start in range(0, size, TILE):
-            inside = -1 if size - start >= TILE else (1 << size - start) - 1
-            mask = bits(load(self.labels, start, TILE, size - start) == cluster) & inside
-            count = append_bits(members, count, start, mask)
+            count = append_bits(members, count, start, members_of(self.labels, start, size, cluster))
         if len(self.centers) > 1:
             self.remove(cluster, members[:count], room, scratch)
         self.split(cluster, members[:count], room, scratch)

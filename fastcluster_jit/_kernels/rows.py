@@ -9,8 +9,8 @@ import numpy as np
 from .convert import TILE, convert
 from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
-from .simd.lanes import minimum
-from .simd.memory import Ahead, address_of, lane_numbers, prefetch, store, zeros
+from .simd.lanes import bits, minimum
+from .simd.memory import Ahead, address_of, lane_numbers, load, prefetch, store, zeros
 
 
 @helper
@@ -58,3 +58,11 @@ class Rows(NamedTuple):
         in_order = len(self.values) and not len(self.selection)
         step = (TILE * self.values.itemsize + n_loops - 1) // n_loops if in_order else 0
         return address_of(self.values) + start * self.values.strides[0], step
+
+
+@helper
+def members_of(labels: np.ndarray, start: int, size: int, cluster: int) -> int:
+    """A bit for each row of the tile at `start` that is in the cluster. There are `size` rows in all."""
+    count = size - start
+    inside = -1 if count >= TILE else (1 << count) - 1
+    return bits(load(labels, start, TILE, count) == cluster) & inside

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .recenter import CANCELLED
-from .rows import TILE
+from .rows import TILE, members_of
 from .runtime.helpers import record
 from .runtime.scratch import Scratch, empty
 from .simd.across import sum_lanes
-from .simd.lanes import bits, cast, lowest_bit, multiply_add, where
+from .simd.lanes import cast, lowest_bit, multiply_add, where
 from .simd.memory import load, registers, store, zeros
 from .sparse_rows import SparseRows
 
@@ -35,11 +35,6 @@ class SparseMeans(NamedTuple):
     squared_shifts: np.ndarray  # Out, for each of `clusters`.
     scatters: np.ndarray  # Out, likewise: about the new centre.
 
-    def members(self, labels: np.ndarray, start: int, cluster: int) -> int:
-        count = self.rows.size - start
-        inside = -1 if count >= TILE else (1 << count) - 1
-        return bits(load(labels, start, TILE, count) == cluster) & inside
-
     def update_sums(self, cluster: int, afresh: bool) -> None:
         rows, sums, totals, peaks = self.rows, self.sums[cluster], self.totals[cluster], self.peaks[cluster]
         if afresh:
@@ -47,8 +42,8 @@ class SparseMeans(NamedTuple):
             for column in range(0, len(sums), 16):
                 store(sums, column, zeros(sums, 1, 16))
         for start in range(0, rows.size, TILE):
-            now = self.members(self.labels, start, cluster)
-            movers = now if afresh else now ^ self.members(self.summed, start, cluster)
+            now = members_of(self.labels, start, rows.size, cluster)
+            movers = now if afresh else now ^ members_of(self.summed, start, rows.size, cluster)
             while movers:
                 lane, movers = lowest_bit(movers), movers & movers - 1
                 weight = (self.weights[start + lane] if len(self.weights) else 1.0) * (2 * (now >> lane & 1) - 1)

@@ -17,7 +17,7 @@ from typing import TextIO
 import numpy as np
 
 from .blocks import rows_per_block
-from .csv_layout import CsvOptions, Layout, find_layout
+from .csv_layout import CsvOptions, Layout, find_layout, single_spaced
 from .tables import PICK_COLUMNS, Batches, Choice, Heading, as_rows, file_version
 
 _HEAD_LINES = 200
@@ -33,6 +33,10 @@ def _pieces(text: TextIO, start: str, size: int) -> Iterator[str]:
             lines.append(text.readline())
             quoted ^= lines[-1].count('"') % 2
         yield "".join(lines)
+
+
+def _has_padding(piece: str) -> bool:
+    return piece.startswith(" ") or piece.endswith(" ") or any(gap in piece for gap in ("  ", "\t", " \n", "\n "))
 
 
 class _Table:
@@ -92,8 +96,8 @@ class _Table:
             yield f"line {n_lines + 1} has a quotation mark that is not closed where its field ends, or a vast field."
 
     def rows(self, piece: str) -> np.ndarray:
-        if self._layout.delimiter == " " and any(gap in f"\n{piece}\n" for gap in ("  ", "\t", " \n", "\n ")):
-            piece = "\n".join(" ".join(line.split()) for line in piece.split("\n"))
+        if self._layout.delimiter == " " and _has_padding(piece):
+            piece = "\n".join(map(single_spaced, piece.split("\n")))
         try:
             rows = self._parse(data := piece.encode())
         except ValueError as error:

@@ -66,8 +66,12 @@ def _sniff(lines: list[str], decimal: str) -> str:
     return votes.most_common(1)[0][0]
 
 
+def single_spaced(line: str) -> str:
+    return " ".join(line.split())
+
+
 def _split(line: str, delimiter: str) -> list[str]:
-    line = " ".join(line.split()) if delimiter == " " else line
+    line = single_spaced(line) if delimiter == " " else line
     return [field.strip() for field in next(csv.reader([line], delimiter=delimiter), [])]
 
 

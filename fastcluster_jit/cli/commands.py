@@ -7,7 +7,7 @@ import contextlib
 import io
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -57,6 +57,12 @@ def _fitted(model: Any, count_name: str, rows: Rows, arguments: argparse.Namespa
     return model, fit | details
 
 
+def _fitted_labels(model: Any, rows: Rows) -> Iterable[np.ndarray]:
+    if rows.source is rows.stream:
+        return counted(model.predict_chunks(rows.stream), "labelling")
+    return [model.labels_ if hasattr(model, "labels_") else model.predict(rows.source)]
+
+
 def _draw(file: BinaryIO, model: Any, rows: Rows, arguments: argparse.Namespace) -> None:
     from matplotlib.figure import Figure
 
@@ -78,9 +84,7 @@ def _fit(arguments: argparse.Namespace, model: Any, count_name: str, describe: A
             model, details = _fitted(model, count_name, rows, arguments)
             details |= describe(model, rows)
         if "labels" in files:
-            streamed = rows.source is stream
-            blocks = counted(model.predict_chunks(stream), "labelling") if streamed else [model.predict(rows.source)]
-            write_labels(files["labels"], arguments.labels, blocks)
+            write_labels(files["labels"], arguments.labels, _fitted_labels(model, rows))
         if "plot" in files:
             _draw(files["plot"], model, rows, arguments)
         if "save" in files:
