@@ -92,6 +92,8 @@ def test_predict_matches_columns_by_name_or_else_by_order(run):
     for rest in ("shuffled.csv", "shuffled.csv --columns y,x", "renamed.csv --columns east,1", "bare.txt"):
         assert run(f"predict model.npz {rest}")[:2] == (0, Path("labels.txt").read_text())
     assert "column 'x'" in run("predict model.npz renamed.csv")[2]
+    fcj.KMeans(3).fit(pd.DataFrame(X, columns=["1", "0"])).save("digits.npz")
+    assert "no column '0'" in run("predict digits.npz rows.csv")[2]
 
 
 @pytest.mark.parametrize(

@@ -121,6 +121,9 @@ def _columns_for(model: Any, arguments: argparse.Namespace) -> Any:
     found = stream.heading().names
     if names is not None and found is not None and (arguments.columns is None or set(found) == set(names)):
         stream = scan(arguments, list(names))
+        # `scan` takes digits that name no column for a position.
+        if missing := sorted(set(names) - set(stream.heading().names)):
+            raise ValueError(f"{arguments.file}: it has no column {missing[0]!r}, which the model needs.")
     if (n_columns := stream.heading().n_columns) != model.n_features_in_:
         raise ValueError(
             f"{arguments.file}: it has {n_columns} columns of numbers, and the model has {model.n_features_in_}. "
