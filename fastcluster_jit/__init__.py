@@ -4,15 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ._estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
-    from ._estimators.bisecting import BisectingKMeans as BisectingKMeans
     from ._estimators.gaussians import MixtureStep as MixtureStep
-    from ._estimators.kmeans import KMeans as KMeans
     from ._estimators.kmeans import KMeansStep as KMeansStep
-    from ._estimators.kmeans import k_means as k_means
-    from ._estimators.loading import load as load
-    from ._estimators.minibatch import MiniBatchKMeans as MiniBatchKMeans
-    from ._estimators.mixture import GaussianMixture as GaussianMixture
     from ._estimators.selection import Selection as Selection
     from ._estimators.selection import select_k as select_k
     from ._functions import assign as assign
@@ -21,6 +14,13 @@ if TYPE_CHECKING:
     from ._functions import responsibilities as responsibilities
     from ._functions import silhouette_samples as silhouette_samples
     from ._functions import silhouette_score as silhouette_score
+    from ._scikit_learn import BayesianGaussianMixture as BayesianGaussianMixture
+    from ._scikit_learn import BisectingKMeans as BisectingKMeans
+    from ._scikit_learn import GaussianMixture as GaussianMixture
+    from ._scikit_learn import KMeans as KMeans
+    from ._scikit_learn import MiniBatchKMeans as MiniBatchKMeans
+    from ._scikit_learn import k_means as k_means
+    from ._scikit_learn import load as load
     from ._sources.files import scan as scan
     from ._sources.streams import Stream as Stream
     from ._sources.streams import from_chunks as from_chunks
@@ -30,13 +30,8 @@ __version__ = "0.1.0"
 
 # Numba and scikit-learn are slow to import, so each name is loaded when it is first used.
 _HOMES = {
-    "._estimators.bayesian": ("BayesianGaussianMixture",),
-    "._estimators.bisecting": ("BisectingKMeans",),
     "._estimators.gaussians": ("MixtureStep",),
-    "._estimators.kmeans": ("KMeans", "KMeansStep", "k_means"),
-    "._estimators.loading": ("load",),
-    "._estimators.minibatch": ("MiniBatchKMeans",),
-    "._estimators.mixture": ("GaussianMixture",),
+    "._estimators.kmeans": ("KMeansStep",),
     "._estimators.selection": ("Selection", "select_k"),
     "._functions": (
         "assign",
@@ -45,6 +40,15 @@ _HOMES = {
         "responsibilities",
         "silhouette_samples",
         "silhouette_score",
+    ),
+    "._scikit_learn": (
+        "BayesianGaussianMixture",
+        "BisectingKMeans",
+        "GaussianMixture",
+        "KMeans",
+        "MiniBatchKMeans",
+        "k_means",
+        "load",
     ),
     "._sources.files": ("scan",),
     "._sources.streams": ("Stream", "from_chunks"),

@@ -149,3 +149,15 @@ def test_help_imports_nothing_slow():
     """
     output = run_python(code)
     assert "--metric" in output and output.endswith("False")
+
+
+def test_no_command_waits_for_scikit_learn_to_import(tmp_path):
+    FRAME.to_csv(tmp_path / "rows.csv", index=False)
+    code = """
+        import sys
+        from fastcluster_jit.cli import main
+        for line in ("kmeans rows.csv -k 2..4 --save k.npz", "gmm rows.csv --plot p.png", "predict k.npz rows.csv"):
+            assert main(line.split()) == 0
+        print("sklearn" in sys.modules)
+    """
+    assert run_python(code, tmp_path).split()[-1] == "False"

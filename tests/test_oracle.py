@@ -106,8 +106,11 @@ def test_screened_assign_has_the_plain_labels(screen, dtype, seed, kind, n_rows,
     centers = X[rng.integers(n_rows, size=n_clusters)]
     with forced(NO_SCREEN):
         plain_labels, plain_distances = fcj.assign(X, centers)
-    with forced(screen | {f"_fit.nearest._SCREEN_FROM_{name}": 1 for name in ("ROWS", "CLUSTERS", "PRODUCTS")}):
+    with forced(screen | {"_fit.nearest._screen_pays": lambda points, centers: True}):
         labels, distances = fcj.assign(X, centers)
+        model = fcj.KMeans()
+        model.cluster_centers_ = centers
+        assert_array_equal(model.predict(X), plain_labels)
     assert_array_equal(labels, plain_labels)
     assert_allclose(distances, plain_distances, rtol=tolerance(dtype))
 

@@ -1,1 +1,1 @@
-"""The scikit-learn classes. Nothing outside this package imports scikit-learn."""
+"""The estimators: parameters in, attributes out. `_scikit_learn` makes the public classes of them."""

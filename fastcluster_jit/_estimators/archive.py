@@ -9,7 +9,7 @@ import os
 from typing import Any, BinaryIO
 
 import numpy as np
-import scipy.sparse
+import scipy  # It imports its slow parts only when they are used.
 
 from .._atomic import replacing
 from .._sources.csr import Csr
@@ -36,7 +36,7 @@ def _encode(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
         return {"generator": _encode(value.bit_generator.state, name, arrays)}
     if isinstance(value, np.random.RandomState):
         return {"random_state": _encode(value.get_state(legacy=False), name, arrays)}
-    if isinstance(value, Csr) or scipy.sparse.issparse(value):
+    if isinstance(value, Csr) or hasattr(value, "tocsr"):
         matrix = value.matrix if isinstance(value, Csr) else value.tocsr()
         return {"csr": _encode([matrix.data, matrix.indices, matrix.indptr, matrix.shape], name, arrays)}
     if not hasattr(value, "__array__"):

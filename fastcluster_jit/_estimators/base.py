@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
 import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._fit.loop import Loop, State
 from .._sources.arrays import as_matrix, as_parameter, as_weights, require_finite, weighted_sum
@@ -63,11 +61,12 @@ def _sum_for_block(function: Callable[[Block], np.ndarray], block: Block, worker
     return weighted_sum(function(block), block.weights)
 
 
-class Estimator(BaseEstimator):
+class Estimator:
     n_threads: int | None
     verbose: int
     n_features_in_: int
     _takes_sparse = False
+    _convergence_warning: type[Warning] = UserWarning
 
     def _fit(self, X: Any, sample_weight: Any) -> None:
         raise NotImplementedError
@@ -85,14 +84,26 @@ class Estimator(BaseEstimator):
         """Write the fitted model to one `.npz` file, or an open one, for `fcj.load`. A failure leaves any old file."""
         from . import archive
 
-        check_is_fitted(self)
-        if not type(self).__module__.startswith(__package__):
+        self._require_fitted()
+        if not type(self).__module__.startswith("fastcluster_jit."):
             raise ValueError(f"{type(self).__name__} is a subclass, which load could not make again. Use pickle.")
         attributes = {name: value for name, value in vars(self).items() if name.endswith("_") and name[0] != "_"}
         self._check_shapes(attributes)
-        state = self._state() | {"output": getattr(self, "_sklearn_output_config", {}).get("transform")}
-        parts = {"parameters": self.get_params(deep=False), "attributes": attributes, "state": state}
+        state = self._state() | {"output": self._output_format()}
+        parts = {"parameters": self._arguments(), "attributes": attributes, "state": state}
         archive.write(path, type(self).__name__, parts)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def _unfitted(self, **changes: Any) -> Self:
+        return type(self)(**copy.deepcopy(self._arguments()) | changes)
+
+    def _require_fitted(self) -> None:
+        """Only the public classes can be asked before a fit."""
+
+    def _output_format(self) -> str | None:
+        return None
 
     def _shapes(self, attributes: dict[str, Any]) -> Shapes:
         """The shapes that the attributes which hold the model must have."""
@@ -120,13 +131,6 @@ class Estimator(BaseEstimator):
         shapes = self._check_shapes(attributes)
         self._set(attributes)
         self._set(self._restored_state(state, shapes))
-        if state["output"] is not None:
-            self.set_output(transform=state["output"])
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self._takes_sparse
-        return tags
 
     def _progress(self) -> AbstractContextManager[Progress]:
         return progress_of(type(self).__name__, as_verbosity(self.verbose))
@@ -136,10 +140,7 @@ class Estimator(BaseEstimator):
 
     def _columns(self, X: Any, matrix: np.ndarray) -> dict[str, Any]:
         """The fitted attributes that describe the input."""
-        recorder = Estimator()
-        if not isinstance(X, np.ndarray) and not isinstance(matrix, Csr):
-            validate_data(recorder, X, skip_check_array=True)
-        return {"feature_names_in_": None} | vars(recorder) | {"n_features_in_": matrix.shape[1]}
+        return {"feature_names_in_": None, "n_features_in_": matrix.shape[1]}
 
     def _pass_columns(self, blocks: Blocks, passes: Passes) -> dict[str, Any]:
         names = None if blocks.column_names is None else np.array(blocks.column_names, object)
@@ -168,19 +169,19 @@ class Estimator(BaseEstimator):
         for name in [name for name, value in attributes.items() if value is None]:
             del self.__dict__[name]
 
+    def _require_same_columns(self, X: Any, matrix: np.ndarray) -> None:
+        if matrix.shape[1] != self.n_features_in_:
+            raise ValueError(f"X has {matrix.shape[1]} columns, but the fit had {self.n_features_in_}.")
+
     def _matrix_like_fit(self, X: Any) -> np.ndarray:
-        if not hasattr(self, "n_features_in_"):
-            check_is_fitted(self)
+        self._require_fitted()
         matrix = self._matrix(X)
-        # scikit-learn's check takes longer than a small prediction, so skip it where it has nothing to say.
-        named = not (isinstance(X, np.ndarray) or isinstance(matrix, Csr)) or hasattr(self, "feature_names_in_")
-        if named or matrix.shape[1] != getattr(self, "n_features_in_", None):
-            validate_data(self, X, reset=False, skip_check_array=True)
+        self._require_same_columns(X, matrix)
         return matrix
 
     def _block_function(self, method: str) -> Callable[[Block], np.ndarray]:
         """A snapshot of the model that is light to send. Blocks run side by side, so it uses one thread."""
-        check_is_fitted(self)
+        self._require_fitted()
         model = copy.copy(self)
         model._set({"labels_": None, "feature_names_in_": None, "n_threads": 1})
         return functools.partial(_for_block, model, method)
@@ -253,7 +254,7 @@ class IterativeEstimator(Estimator):
     def _conclude(self, state: State[Any], columns: dict[str, Any]) -> None:
         # Warnings come first, since a filter may turn them into errors.
         for concern in self._concerns(state):
-            warnings.warn(concern, ConvergenceWarning, stacklevel=4)
+            warnings.warn(concern, self._convergence_warning, stacklevel=4)
         self._publish(state, columns)
 
     def _fit(self, X: Any, sample_weight: Any) -> None:

@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import ConvergenceWarning
 
 from .._fit import distances
 from .._fit.bisecting import Bisection, Cutter, Tree, plusplus_pairs, random_pairs
@@ -111,11 +110,8 @@ class BisectingKMeans(CenterEstimator):
 
     def _fit(self, X: Any, sample_weight: Any) -> None:
         check_unused_options(self)
-        n_clusters, metric, workers = (
-            as_count(self.n_clusters, "n_clusters"),
-            self._metric(),
-            as_workers(self.n_threads),
-        )
+        n_clusters = as_count(self.n_clusters, "n_clusters")
+        metric, workers = self._metric(), as_workers(self.n_threads)
         seeder = None if callable(self.init) else choose(self.init, "init", _SEEDERS)
         limits = as_count(self.n_init, "n_init"), as_non_negative(self.tol, "tol"), as_count(self.max_iter, "max_iter")
         by_size, rng = choose(self.bisecting_strategy, "bisecting_strategy", _BY_SIZE), as_generator(self.random_state)
@@ -129,15 +125,14 @@ class BisectingKMeans(CenterEstimator):
             progress.finish(Loop(lambda: solver, 1, solver.most_steps))
 
         tree, labels, centers, sizes = solver.model()
-        tree, found = (
-            tree._replace(centers=problem.to_user(tree.centers)),
-            problem.summary(centers, sizes, solver.loss()),
-        )
+        tree = tree._replace(centers=problem.to_user(tree.centers))
+        found = problem.summary(centers, sizes, solver.loss())
         labels = problem.every_label(
             to_source_order(problem.points, labels), lambda rows: distances.descend(rows, tree, metric, workers)
         )
         if not sizes.all():
-            warnings.warn(too_few_distinct_rows(np.count_nonzero(sizes), n_clusters), ConvergenceWarning, stacklevel=3)
+            concern = too_few_distinct_rows(np.count_nonzero(sizes), n_clusters)
+            warnings.warn(concern, self._convergence_warning, stacklevel=3)
         attributes = self._described(found._replace(labels=labels)) | self._columns(X, matrix)
         self._set(attributes | {"n_iter_": max(solver.n_iter, 1), "_tree": tree})
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
 from .._fit import distances
 from .._fit.kmeans import Clustering
@@ -48,7 +47,7 @@ def too_few_distinct_rows(n_found: Any, n_clusters: int) -> str:
     )
 
 
-class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+class CenterEstimator(Estimator):
     metric: str
     cluster_centers_: np.ndarray
     labels_: np.ndarray
@@ -101,12 +100,3 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
 
     def _costs(self, matrix: np.ndarray) -> np.ndarray:
         return self._metric().costs(distances.assign(*self._comparison(matrix))[1])
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.cluster_centers_)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags

@@ -8,8 +8,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import DensityMixin
-from sklearn.utils.validation import check_is_fitted
 
 from .._fit.em import Fitted
 from .._fit.loop import Loop, State
@@ -48,7 +46,7 @@ class MixtureStep(NamedTuple):
     start: int  # Which of the `n_init` starts this is, from 0.
 
 
-class MixtureEstimator(DensityMixin, IterativeEstimator):
+class MixtureEstimator(IterativeEstimator):
     n_components: int
     covariance_type: str
     reg_covar: float | str
@@ -106,7 +104,7 @@ class MixtureEstimator(DensityMixin, IterativeEstimator):
 
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Draw rows from the mixture. Returns them, ordered by component, and their components."""
-        check_is_fitted(self)
+        self._require_fitted()
         n_samples, rng = as_count(n_samples, "n_samples"), as_generator(self.random_state)
         model, dtype = self._gaussians(np.shape(self.means_)[-1]), common_dtype(np.asarray(self.means_))
         return draw_rows(model, n_samples, dtype, rng, as_thread_count(self.n_threads))

@@ -138,11 +138,8 @@ class KMeans(CenterEstimator, IterativeEstimator):
 
     def _rule(self) -> CenterRule:
         metric = self._metric()
-        return (
-            means
-            if choose(self.center, "center", {"auto": False, "mean": not metric.unit_rows})
-            else metric.center_rule
-        )
+        rules = {"auto": metric.center_rule, "mean": metric.center_rule if metric.unit_rows else means}
+        return choose(self.center, "center", rules)
 
     def _limits(self) -> tuple[float, int]:
         check_unused_options(self)
@@ -198,7 +195,8 @@ class KMeans(CenterEstimator, IterativeEstimator):
         start = self._given_start(given.n_columns)
         passes, scale = given.in_range(start)
         if start is None or searches:
-            sampler = copy.copy(self).set_params(random_state=rng)
+            sampler = copy.copy(self)
+            sampler.random_state = rng
             start = sampler._loop(*draw_sample(passes, metric.norm, n_clusters, rng)).finish().solver.model().centers
         units = Units(metric, passes, scale, passes.source_dtype, blocks.has_weights, passes.zero_row_weight)
         begin = functools.partial(
@@ -211,26 +209,11 @@ class KMeans(CenterEstimator, IterativeEstimator):
         return self._described(state.solver.model())
 
     def _step(self, state: State[Clustering]) -> KMeansStep:
-        return KMeansStep(
-            self.n_iter_,
-            self.inertia_,
-            self.converged_,
-            self.cluster_centers_,
-            getattr(self, "labels_", None),
-            state.start,
-        )
+        labels = getattr(self, "labels_", None)
+        return KMeansStep(self.n_iter_, self.inertia_, self.converged_, self.cluster_centers_, labels, state.start)
 
     def _concerns(self, state: State[Any]) -> Iterator[str]:
         yield from super()._concerns(state)
         n_found = np.count_nonzero(state.solver.lloyd.sums.counts)  # type: ignore[attr-defined]
         if n_found < self.n_clusters and state.solver.converged:
             yield too_few_distinct_rows(n_found, self.n_clusters)
-
-
-def k_means(
-    X: Data, n_clusters: int, *, sample_weight: ArrayLike | None = None, return_n_iter: bool = False, **parameters: Any
-) -> tuple[Any, ...]:
-    """Fit `KMeans(n_clusters, **parameters)`. Returns the centres, the labels, the inertia and perhaps `n_iter_`."""
-    model = KMeans(n_clusters, **parameters)
-    labels = model.fit_predict(X, sample_weight=sample_weight)
-    return (model.cluster_centers_, labels, model.inertia_, model.n_iter_)[: 4 if return_n_iter else 3]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Iterable
 from typing import Any, BinaryIO
 
 from . import archive
@@ -13,26 +14,19 @@ from .kmeans import KMeans
 from .minibatch import MiniBatchKMeans
 from .mixture import GaussianMixture
 
-_CLASSES = {
-    cls.__name__: cls for cls in (KMeans, MiniBatchKMeans, BisectingKMeans, GaussianMixture, BayesianGaussianMixture)
-}
+_CLASSES = KMeans, MiniBatchKMeans, BisectingKMeans, GaussianMixture, BayesianGaussianMixture
 
 
-def load(path: str | os.PathLike[str] | BinaryIO) -> Any:
-    """Open a model that `save` wrote, from a path or an open file. Nothing in the file is run as code.
-
-    Raises
-    ------
-    ValueError
-        If the file is damaged, is not a saved model, or comes from a newer release.
-    """
+def load(path: str | os.PathLike[str] | BinaryIO, classes: Iterable[type] = _CLASSES) -> Any:
+    """The model, as the one of `classes` that has its name."""
+    by_name = {cls.__name__: cls for cls in classes}
     with open(path, "rb") if isinstance(path, str | os.PathLike) else contextlib.nullcontext(path) as file:
         place = getattr(file, "name", "The file")
         try:
             name, parts = archive.read(file)
-            if name not in _CLASSES:
+            if name not in by_name:
                 raise archive.UnreadableError(f"it holds a {name}, which this release lacks. Upgrade fastcluster_jit.")
-            model = _CLASSES[name](**parts["parameters"])
+            model = by_name[name](**parts["parameters"])
             model._restore(parts["attributes"], parts["state"])
         except archive.UnreadableError as error:
             raise ValueError(f"{place}: {error}") from None

@@ -266,7 +266,7 @@ class MiniBatchKMeans(CenterEstimator):
         attributes = self._outcome(averages, common_dtype(rows.X), rows if blocks is None else None, total_weight)
         if blocks is not None and self.compute_labels:
             scorer = KMeans(metric=self.metric, n_threads=self.n_threads)
-            scorer.cluster_centers_ = attributes["cluster_centers_"]
+            scorer._set(columns | {"cluster_centers_": attributes["cluster_centers_"]})
             attributes["inertia_"] = -scorer.score(X, sample_weight=sample_weight)
         state = {"_averages": averages, "_pending": None, "_rng": np.random.default_rng(rng.integers(2**62))}
         return attributes | columns | state | {"n_iter_": n_iter, "n_steps_": averages.n_steps}

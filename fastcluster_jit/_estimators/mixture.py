@@ -142,15 +142,14 @@ class GaussianMixture(MixtureEstimator):
 
     def bic(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
         """The Bayesian information criterion. Lower is better. Weights count as numbers of rows."""
-        return self._criterion("bic", X, sample_weight)
+        return self._criterion("bic", *self._sum_for_rows(X, "_log_densities", sample_weight))
 
     def aic(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
         """The Akaike information criterion. Lower is better. Weights count as numbers of rows."""
-        return self._criterion("aic", X, sample_weight)
+        return self._criterion("aic", *self._sum_for_rows(X, "_log_densities", sample_weight))
 
-    def _criterion(self, name: str, X: Any, sample_weight: Any) -> float:
-        totals = self._sum_for_rows(X, "_log_densities", sample_weight)
-        return information_criterion(name, self._gaussians(np.shape(self.means_)[-1]), *totals)
+    def _criterion(self, name: str, log_likelihood: float, total_weight: float) -> float:
+        return information_criterion(name, self._gaussians(np.shape(self.means_)[-1]), log_likelihood, total_weight)
 
     def _given(self, kind: CovarianceType, shape: tuple[int, int]) -> Given:
         weights = means = covariances = None

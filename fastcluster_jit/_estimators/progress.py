@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from .._fit.loop import Loop, State
 from .._kernels.runtime.cache import COMPILE_LISTENERS
 
-Entry = TypeVar("Entry", bound=tuple[int, Any])
+Item = TypeVar("Item")
 
 
 @functools.cache
@@ -54,16 +54,16 @@ class Progress:
     def follow(self, loop: Loop[Any]) -> Iterator[State[Any]]:
         return iter(loop) if self._bar is None else self._shown(loop)
 
-    def count(self, scores: Iterator[Entry], total: int) -> Iterator[Entry]:
-        """Pass on the pairs of k and its result, with a step of the bar for each."""
+    def count(self, items: Iterator[Item], total: int, status: Callable[[Item], str]) -> Iterator[Item]:
+        """Pass on the items, with a step of the bar for each."""
         if self._bar is not None:
             self._bar.reset(total)
-        for entry in scores:
+        for item in items:
             if self._bar is not None:
-                self._status = f"k={entry[0]}, score {entry[1].score:.8g}"
+                self._status = status(item)
                 self._bar.set_postfix_str(self._status, refresh=False)
                 self._bar.update()
-            yield entry
+            yield item
 
     def finish(self, loop: Loop[Any]) -> State[Any]:
         for _ in self.follow(loop):

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 
 from .._fit.kmeans_solver import KMeansSolver
 from .._fit.loop import State, run
@@ -36,12 +35,16 @@ class _Entry(NamedTuple):
     state: State[Any]
 
 
+def _status(scored: tuple[int, _Entry]) -> str:
+    return f"k={scored[0]}, score {scored[1].score:.8g}"
+
+
 def _kmeans_entries(
     estimator: KMeans, X: np.ndarray, ks: list[int], criterion: str, sample_weight: Any
 ) -> Iterator[tuple[int, _Entry]]:
     if ks[0] < 2:
         raise ValueError(f"The {criterion} criterion needs at least 2 clusters, but ks includes 1.")
-    problem, largest = clone(estimator).set_params(n_clusters=ks[-1])._recipe(X, sample_weight)
+    problem, largest = estimator._unfitted(n_clusters=ks[-1])._recipe(X, sample_weight)
     score: Callable[[Any], float] = calinski_harabasz
     if criterion == "silhouette":
         score = sampled_silhouette(largest.layout.points, problem.metric, ks[-1], largest.rng)
@@ -55,7 +58,7 @@ def _kmeans_entries(
 def _mixture_entries(
     estimator: GaussianMixture, X: np.ndarray, ks: list[int], criterion: str, sample_weight: Any
 ) -> Iterator[tuple[int, _Entry]]:
-    settings = clone(estimator).set_params(n_components=ks[-1])._settings(X.shape[1])
+    settings = estimator._unfitted(n_components=ks[-1])._settings(X.shape[1])
     weights = as_weights(sample_weight, len(X))
     problem = settings.problem(X, weights)
     natural = NaturalScales(problem)
@@ -64,10 +67,8 @@ def _mixture_entries(
         solver = settings.solver(problem, settings.searched(problem, model))
         state = run(solver, settings.max_iter)
         parameters = {"n_components": recipe.n_clusters, "covariance_type": estimator.covariance_type}
-        yield (
-            recipe.n_clusters,
-            _Entry(mixture_criterion(criterion, solver.gaussians, X, weights, problem.points), parameters, state),
-        )
+        score = mixture_criterion(criterion, solver.gaussians, X, weights, problem.points)
+        yield recipe.n_clusters, _Entry(score, parameters, state)
 
 
 def select_k(
@@ -107,11 +108,12 @@ def select_k(
         raise ValueError(f"ks must list at least one number of clusters, such as range(2, 11), not {ks!r}.")
     matrix = as_matrix(X, sparse=isinstance(estimator, KMeans))
     entries: Iterator[tuple[int, _Entry]]
+    variants: list[Any]
     if isinstance(estimator, GaussianMixture):
         criterion, sign = choose(criterion, "criterion", {"auto": "bic", "bic": "bic", "aic": "aic", "icl": "icl"}), 1
         names = covariance_types or estimator.covariance_type
         names = [names] if isinstance(names, str) else names
-        variants = [clone(estimator).set_params(covariance_type=name) for name in names]
+        variants = [estimator._unfitted(covariance_type=name) for name in names]
         entries = itertools.chain.from_iterable(
             _mixture_entries(variant, matrix, counts, criterion, sample_weight) for variant in variants
         )
@@ -128,12 +130,12 @@ def select_k(
     scores: dict[int, float] = {}
     best: tuple[tuple[float, int], _Entry] | None = None
     with estimator._progress() as progress:
-        for k, entry in progress.count(entries, len(counts) * len(variants)):
+        for k, entry in progress.count(entries, len(counts) * len(variants), _status):
             scores[k] = sign * min(sign * entry.score, sign * scores.get(k, sign * math.inf))
             if best is None or (sign * entry.score, k) < best[0]:
                 best = (sign * entry.score, k), entry
     assert best is not None
     (_, best_k), (_, parameters, state) = best
-    model = clone(estimator).set_params(**parameters)
+    model = estimator._unfitted(**parameters)
     model._conclude(state, model._columns(X, matrix))
     return Selection(best_k, model, scores, criterion)

@@ -47,12 +47,12 @@ class Accelerator:
         if len(self._history) < 2:
             return None
         units = _units(model)
-        ends, steps = (np.array(part) for part in zip(*self._history, strict=True))
+        ends, steps = np.array(self._history).swapaxes(0, 1)
         steps /= units
         changes = steps[:-1] - steps[-1]
         gram = np.einsum("ip,jp->ij", changes, changes)
-        gram[np.diag_indices_from(gram)] *= 1 + 1e-7
-        if not 0 < gram.diagonal().min() <= gram.max() < np.inf:
+        gram.reshape(-1)[:: len(gram) + 1] *= 1 + 1e-7
+        if not all(0 < square < np.inf for square in gram.diagonal().tolist()):
             return None
         mixture = np.linalg.solve(gram, -np.einsum("ip,p->i", changes, steps[-1]))
         leap = self._trust * np.einsum("i,ip->p", mixture, ends[:-1] - ends[-1])
@@ -68,8 +68,8 @@ class Accelerator:
         return None
 
     def _as_model(self, parameters: np.ndarray, like: Gaussians) -> Gaussians | None:
-        kind, n_components = like.kind, len(like.weights)
-        weights, means, covariances = np.split(parameters, [n_components, n_components + like.means.size])
+        kind, first, second = like.kind, len(like.weights), len(like.weights) + like.means.size
+        weights, means, covariances = parameters[:first], parameters[first:second], parameters[second:]
         if not (weights > _LARGEST_FALL * like.weights).all():
             return None
         covariances = covariances.reshape(like.covariances.shape)

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._kernels.bounds import NoScreen, Screen
+from .._kernels.bounds import AssignByBounds, Bounds, NoScreen, Screen
 from .._kernels.boxes import FAN
 from .._kernels.norms import Norm
 from .._kernels.rows import TILE
 from .._kernels.seeding import FillTable, TabledCandidates
 from .._sources.buffers import aligned_empty
-from .._sources.points import SMALL, Points, ceil_div
+from .._sources.points import SMALL, Points, ceil_div, in_place
 from .groups import CenterGroups
-from .nearest import drift_bounds
 from .screening import Rounder
 
 _MOST_GROUPS = 256
@@ -41,8 +40,8 @@ class BoundedLayout:
             rounder = Rounder(points, self._n_clusters)
             if points.may_copy(rounder.digits.itemsize * points.size * points.n_columns):
                 self._clean = None
-                words = rounder.words(points)
-                self._rounded = None if words is None else (rounder, words)
+                words = aligned_empty((points.size, rounder.n_words), np.int32)
+                self._rounded = (rounder, words) if rounder.fill(words, points.rows) else None
         return self._rounded
 
     def _most_groups(self) -> int:
@@ -55,14 +54,14 @@ class BoundedLayout:
     def assigner(self, centers: np.ndarray) -> BoundedAssigner:
         self._table = np.empty((0, 0, TILE), self.points.dtype)  # Seeding is over.
         rounded = self._rounded_points()
-        groups = CenterGroups(self.norm, centers, self._most_groups(), nearby=True)
-        return BoundedAssigner(self.points if rounded else self._clean_points(), groups, rounded)
+        points, (rounder, words) = self.points if rounded else self._clean_points(), rounded or (None, None)
+        return BoundedAssigner(points, CenterGroups(points, self.norm, centers, self._most_groups(), rounder), words)
 
-    def rounds_at_once(self, n_trials: int) -> int:
-        """As many as a table can serve that is small, or a small share of the rows' own size."""
+    def most_candidates(self) -> int:
+        """As many as fill a table that is small, or a small share of the rows' own size."""
         points = self.points
         budget = max(points.source.nbytes // 8, 4 * SMALL if points.may_copy(4 * SMALL) else SMALL)
-        return max(1, min(_LARGEST_TABLE, budget // (points.size * points.dtype.itemsize)) // n_trials)
+        return min(_LARGEST_TABLE, budget // (points.size * points.dtype.itemsize))
 
     def candidates(self, positions: np.ndarray, costs: np.ndarray) -> TabledCandidates:
         points = self._clean_points()
@@ -75,34 +74,32 @@ class BoundedLayout:
         return candidates
 
 
-class BoundedAssigner:
-    def __init__(self, points: Points, groups: CenterGroups, rounded: tuple[Rounder, np.ndarray] | None) -> None:
-        self.points, self._groups = points, groups
-        self._bounds = groups.new_bounds(points)
-        self.labels = self._bounds.labels.reshape(-1)
-        self._centers: np.ndarray | None = None
-        self._rounded = rounded
-        self._screen: Screen | NoScreen = NoScreen()
+def _new_bounds(points: Points, groups: CenterGroups) -> Bounds:
+    # A chunk's rows stay in cache while the groups take turns, and a chunk is never long to wait for.
+    size = min(2**20 * points.size // points.n_bytes, points.size // 16, 2**31 // groups.exact.values.size)
+    size = TILE * min(max(size // TILE, 4), 32, points.n_tiles)
+    shape = ceil_div(points.size, size), size
+    lower = aligned_empty((shape[0], groups.size, size), points.dtype)
+    return Bounds(aligned_empty(shape, np.int32), aligned_empty(shape, points.dtype), lower)
 
-    def _update_screen(self, centers: np.ndarray) -> None:
-        if self._rounded is not None:
-            rounder, words = self._rounded
-            center_words = rounder.words(Points(centers, self.points.workers))
-            if center_words is not None:
-                self._screen = Screen(self._groups.rounded(words, center_words, rounder.digits), True)
-                return
-        if isinstance(self._screen, Screen):
-            self._screen = self._screen._replace(enabled=False)  # The same type compiles nothing new.
+
+class BoundedAssigner:
+    def __init__(self, points: Points, groups: CenterGroups, words: np.ndarray | None) -> None:
+        self.points, self._groups, self._bounds = points, groups, _new_bounds(points, groups)
+        self._rounded = None if words is None else groups.rounded._replace(rows=in_place(words))
+        self.labels, self._fresh, self._screens = self._bounds.labels.reshape(-1), True, words is not None
 
     def assign(self, centers: np.ndarray) -> np.ndarray:
-        points, groups = self.points, self._groups
-        self._update_screen(centers)
-        drift = (
-            None if self._centers is None else drift_bounds(self._centers, centers, groups.groups.norm, points.workers)
-        )
-        task = groups.search(points, groups.exact(points, centers), self._screen, self._bounds, drift)
-        self._centers = centers
-        screened, computed = task.pairs.sum(axis=0)
+        points, groups, (n_chunks, chunk_size) = self.points, self._groups, self._bounds.labels.shape
+        screens = groups.update(centers, self._screens)
+        if self._fresh:
+            groups.drift[:] = groups.group_drift[:] = 0
+        screen = NoScreen() if self._rounded is None else Screen(self._rounded, screens)
+        moved, pairs = np.empty((n_chunks, chunk_size // TILE), np.int64), np.empty((n_chunks, 2), np.int64)
+        state = self._bounds, self._fresh, groups.drift, groups.group_drift
+        task = AssignByBounds(groups.groups, groups.exact, screen, *state, moved, pairs)
+        points.run(task, chunk_size, 20 + groups.exact.values.size / 32)
+        (screened, computed), self._fresh = pairs.sum(axis=0).tolist(), False
         if computed > 0.5 * screened > 0:
-            self._rounded = None  # The screen leaves too much to be computed again.
-        return task.moved.reshape(-1)[: points.n_tiles]
+            self._screens = False  # The screen leaves too much to be computed again.
+        return moved.reshape(-1)[: points.n_tiles]

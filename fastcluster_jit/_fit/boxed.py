@@ -55,9 +55,8 @@ class BoxedLayout:
         low, high = self.tile_boxes[nodes, :, :, children].transpose(1, 0, 2)[:, :, None]
         rivals = centers[np.square((low + high) / 2 - centers).sum(axis=2).argmin(axis=1), None]
         corners = np.where(centers > rivals, high, low)
-        return np.count_nonzero((np.square(corners - centers) - np.square(corners - rivals)).sum(axis=2) <= 0) / len(
-            nodes
-        )
+        handicaps = (np.square(corners - centers) - np.square(corners - rivals)).sum(axis=2)
+        return np.count_nonzero(handicaps <= 0) / len(nodes)
 
     def assigner(self, centers: np.ndarray) -> BoxedAssigner | BoundedAssigner:
         """Boxes step aside for bounds where rows fill so many dimensions that they rule out little."""
@@ -66,7 +65,7 @@ class BoxedLayout:
             self._bounded = BoundedLayout(self.points, self.norm, len(centers), True) if self.screens else None
         return self._bounded.assigner(centers) if self._bounded else BoxedAssigner(self)
 
-    def rounds_at_once(self, n_trials: int) -> int:
+    def most_candidates(self) -> int:
         return 1024  # Candidates here cost nothing until they are tried.
 
     def candidates(self, positions: np.ndarray, costs: np.ndarray) -> BoxedCandidates:

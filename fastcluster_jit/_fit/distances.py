@@ -72,7 +72,7 @@ def assign(
             suspects = np.flatnonzero(np.abs(distances - 1) < 1e-3)
             zero_rows = suspects[~X[suspects].any(axis=1)]
         labels[zero_rows], distances[zero_rows] = 0, 1 / metric.cost_factor
-    return labels, _to_metric(distances, metric, scale, dtype)
+    return labels, _to_metric(distances, metric, scale, dtype) if with_distances else distances[:0]
 
 
 def descend(X: np.ndarray, tree: Tree, metric: Metric, workers: Workers) -> np.ndarray:

@@ -34,8 +34,8 @@ class AssignerSource(Protocol):
 class PooledLayout(AssignerSource, Protocol):
     screens: bool
 
-    def rounds_at_once(self, n_trials: int) -> int:
-        """For how many rounds of k-means++ `candidates` should be called at once."""
+    def most_candidates(self) -> int:
+        """How many `candidates` should take at once."""
         ...
 
     def candidates(self, positions: np.ndarray, costs: np.ndarray) -> Any:

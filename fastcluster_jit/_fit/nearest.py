@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._kernels.assign import Assign, RunnerUp, Transform
-from .._kernels.bounds import Screen
 from .._kernels.meters import Meter, OwnCosts
 from .._kernels.norms import Norm
+from .._kernels.panels import ERROR, SQUARE
+from .._kernels.rounding import LEAST_ERROR
 from .._kernels.runtime.threads import Workers
-from .._kernels.simd.target import REGISTER_BYTES
+from .._kernels.screened import AssignByScreen
 from .._kernels.sparse_costs import SparseMeter
 from .._sources.arrays import FLOAT32, FLOAT64
 from .._sources.points import Points, ceil_div, in_place
@@ -21,11 +24,13 @@ from .screening import Rounder
 SMALLEST_COST = {FLOAT32: 1e-30, FLOAT64: 1e-290}
 
 _TINY = {dtype: np.finfo(dtype).tiny for dtype in (FLOAT32, FLOAT64)}
-# In one pass, rounding the rows pays only with enough rows, clusters and columns. The last two are in bytes.
-_SCREEN_FROM_ROWS = 4096
-_SCREEN_FROM_CLUSTERS = 12 * REGISTER_BYTES
-_SCREEN_FROM_PRODUCTS = 48_000
-_SLAB_BYTES = 2**23
+_SCREEN_OVERHEAD = 6e7
+
+
+class Nearest(NamedTuple):
+    labels: np.ndarray
+    costs: np.ndarray  # Or their roots.
+    doubtful: bool  # Whether NaN, overflow or underflow puts them in doubt.
 
 
 def _steps_per_row(centers: np.ndarray) -> float:
@@ -74,64 +79,50 @@ def all_costs(points: Points, norm: Norm, centers: np.ndarray, rooted: bool) -> 
     return costs
 
 
-def nearest(
-    points: Points, norm: Norm, centers: np.ndarray, rooted: bool, with_costs: bool = True
-) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Labels, costs or their roots, and whether NaN, overflow or underflow puts them in doubt.
-
-    Sparse rows must have been vetted.
-    """
-    size = centers.itemsize
-    large = not points.sparse and points.size >= _SCREEN_FROM_ROWS and len(centers) * size >= _SCREEN_FROM_CLUSTERS
-    large = large and min(len(centers), 512) * points.n_columns * size >= _SCREEN_FROM_PRODUCTS
-    if large and Rounder.suits(points, norm, len(centers)):
-        screened = _nearest_by_screen(points, norm, centers, with_costs)
-        if screened is not None:
-            return screened[0], np.sqrt(screened[1]) if rooted else screened[1], False
+def nearest(points: Points, norm: Norm, centers: np.ndarray, rooted: bool, with_costs: bool = True) -> Nearest:
+    """Sparse rows must have been vetted. Without `with_costs`, the costs may be left unset."""
+    if not points.sparse and _screen_pays(points, centers) and Rounder.suits(points, norm, len(centers)):
+        found = _nearest_by_screen(points, norm, centers, rooted, with_costs)
+        if found is not None:
+            return found
     return nearest_by_tile(points, norm, centers, rooted)
 
 
-def nearest_by_tile(
-    points: Points, norm: Norm, centers: np.ndarray, rooted: bool
-) -> tuple[np.ndarray, np.ndarray, bool]:
+def _screen_pays(points: Points, centers: np.ndarray) -> bool:
+    """Its products cost what 2-byte ones would. Each row, column and cluster costs more, and so does starting."""
+    n_clusters, n_columns = centers.shape
+    saving = centers.size * (centers.itemsize - 2) - 80 * n_columns - 16 * n_clusters - 2000
+    return points.size * saving > _SCREEN_OVERHEAD + 1000 * centers.size
+
+
+def _assignment(points: Points, norm: Norm, centers: np.ndarray, rooted: bool, chunk_size: int) -> Assign:
+    outputs = np.empty(points.size, np.int32), np.empty(points.size, points.dtype), np.zeros(1, bool)
+    return Assign(points.rows, norm, centers, rooted, SMALLEST_COST[points.dtype], chunk_size, *outputs)
+
+
+def nearest_by_tile(points: Points, norm: Norm, centers: np.ndarray, rooted: bool) -> Nearest:
     if points.sparse:
         found = sparse.search(points, norm, centers, rooted)
-        return found.labels, found.costs, False
+        return Nearest(found.labels, found.costs, False)
     steps_per_row = _steps_per_row(centers)
-    chunk_size, doubtful = points.chunk_size(steps_per_row), np.zeros(1, bool)
-    labels, costs = np.empty(points.size, np.int32), np.empty(points.size, points.dtype)
-    task = Assign(points.rows, norm, centers, rooted, SMALLEST_COST[points.dtype], chunk_size, labels, costs, doubtful)
-    points.run(task, chunk_size, steps_per_row)
-    return labels, costs, doubtful[0]
+    task = _assignment(points, norm, centers, rooted, points.chunk_size(steps_per_row))
+    points.run(task, task.chunk_size, steps_per_row)
+    return Nearest(task.labels, task.costs, task.doubtful[0])
 
 
 def _nearest_by_screen(
-    points: Points, norm: Norm, centers: np.ndarray, with_costs: bool
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """Works slab by slab, so that rows are still in cache for each kernel. None if a value is out of range."""
+    points: Points, norm: Norm, centers: np.ndarray, rooted: bool, with_costs: bool
+) -> Nearest | None:
+    """None if a value is out of the screen's range."""
     rounder = Rounder(points, len(centers))
-    # Large groups are quicker to screen, and small ones to recheck, which int8 often needs.
-    n_groups = ceil_div(len(centers), 16 if rounder.digits.itemsize == 1 else 64)
-    groups = CenterGroups(norm, centers, min(n_groups, 256), nearby=False)
-    center_words = rounder.words(Points(centers, points.workers))
-    if center_words is None:
+    groups = CenterGroups(points, norm, centers, 1, rounder)
+    if not groups.update(centers, rounds=True):
         return None
-    exact, rounded = groups.exact(points, centers), groups.rounded(center_words, center_words, rounder.digits)
-    floor = np.sqrt(SMALLEST_COST[points.dtype])
-    labels, costs = np.empty(points.size, np.int32), np.empty(points.size if with_costs else 0, points.dtype)
-    slab_size = max(_SLAB_BYTES * points.size // points.n_bytes, 4096)
-    for start in range(0, points.size, slab_size):
-        slab = points.slab(start, start + slab_size)
-        bounds, words = groups.new_bounds(slab), rounder.words(slab)
-        if words is None:
-            return None
-        screen = Screen(rounded._replace(rows=in_place(words)), True)
-        groups.search(slab, exact._replace(rows=slab.rows), screen, bounds, None)
-        slab_labels, upper = bounds.labels.reshape(-1)[: slab.size], bounds.upper.reshape(-1)[: slab.size]
-        tiny = np.flatnonzero(upper < floor)
-        if len(tiny) and not np.array_equal(slab.gather(tiny), centers[slab_labels[tiny]]):
-            return None
-        labels[start : start + slab.size] = slab_labels
-        if with_costs:
-            costs[start : start + slab.size] = own_costs(slab, norm, centers, slab_labels)
-    return labels, costs
+    lengths, errors = np.sqrt(groups.words.view(np.float32)[:, SQUARE]), groups.words.view(np.float32)[:, ERROR]
+    error_share = 1.001 * float((np.maximum(errors - 2 * LEAST_ERROR, 0) / np.maximum(lengths, 1e-30)).max())
+    steps_per_row, rounding = _steps_per_row(centers), rounder.rounding()
+    exact = _assignment(points, norm, centers, rooted, 2 * points.chunk_size(steps_per_row))
+    meter = Meter(points.rows, norm, centers)
+    task = AssignByScreen(exact, meter, rounding, groups.rounded, error_share, groups.groups.margin, with_costs)
+    points.run(task, exact.chunk_size, steps_per_row)
+    return None if rounding.unusable[0] else Nearest(exact.labels, exact.costs, exact.doubtful[0])

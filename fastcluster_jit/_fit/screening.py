@@ -8,9 +8,9 @@ import numpy as np
 
 from .._kernels.norms import Norm, Squared
 from .._kernels.panels import DIGITS
-from .._kernels.rounding import RoundRows
+from .._kernels.rounding import Rounding, RoundRows
+from .._kernels.rows import Rows
 from .._kernels.simd.target import DOT_DIGITS
-from .._sources.buffers import aligned_empty
 from .._sources.points import Points, ceil_div
 
 _COLUMNS = range(6, 2**15)  # Wider rows would overflow an int32 dot product.
@@ -26,19 +26,22 @@ class Rounder:
     def __init__(self, points: Points, n_clusters: int) -> None:
         coarse = n_clusters * points.n_columns >= _INT8_FROM_PRODUCTS and points.n_columns >= _INT8_FROM_COLUMNS
         self.digits = np.empty(0, DOT_DIGITS[-1 if coarse else 0])
-        self._origin = np.sort(points.gather(points.spread_positions(63)), axis=0)[31]
+        self.n_words, self._workers = DIGITS + ceil_div(points.n_columns * self.digits.itemsize, 4), points.workers
+        self._origin = np.sort(points.gather(points.spread_positions(15)), axis=0)[7]
         self._largest_digit = min(np.iinfo(self.digits.dtype).max, math.isqrt((2**31 - 1) // points.n_columns))
+
+    def rounding(self) -> Rounding:
+        return Rounding(self._origin, self.digits, self._largest_digit, np.zeros(1, bool))
 
     @staticmethod
     def suits(points: Points, norm: Norm, n_clusters: int) -> bool:
         wide = points.n_columns in _COLUMNS and n_clusters >= _FROM_CLUSTERS
         return bool(DOT_DIGITS) and isinstance(norm, Squared) and wide
 
-    def words(self, points: Points) -> np.ndarray | None:
-        """A row of words for each point, or None if float32 cannot hold their costs."""
-        words = aligned_empty((points.size, DIGITS + ceil_div(points.n_columns * self.digits.itemsize, 4)), np.int32)
-        steps_per_row, unusable = 40 + points.n_columns, np.zeros(1, bool)
-        chunk_size = points.chunk_size(steps_per_row)
-        task = RoundRows(points.rows, self._origin, self.digits, self._largest_digit, chunk_size, words, unusable)
-        points.run(task, chunk_size, steps_per_row)
-        return None if unusable[0] else words
+    def fill(self, words: np.ndarray, rows: Rows) -> bool:
+        """Write a row of words for each row. False if float32 cannot hold their costs."""
+        steps_per_row, rounding = 20 + len(self._origin), self.rounding()
+        chunk_size = Points.chunk_size(steps_per_row)
+        task = RoundRows(rows, rounding, chunk_size, words)
+        self._workers.run(task, ceil_div(rows.size, chunk_size), rows.size * steps_per_row)
+        return not rounding.unusable[0]

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from .._kernels.boxes import FAN
 from .._kernels.rows import TILE
-from .._kernels.seeding import Costs, Draw, SeedAtOnce, Try
+from .._kernels.seeding import DONE, N_CHOSEN, PHASE, Costs, Draw, Referee, SeedAtOnce, Try
 from .._sources.buffers import aligned_empty
 from .._sources.points import Points, ceil_div
 from .layouts import Layout, PooledLayout
@@ -19,6 +18,8 @@ from .small import SmallLayout
 Seeder = Callable[[Layout, int, np.random.Generator], np.ndarray]
 
 _MOST_ROUNDS_PER_POOL = 32
+_THREADS_FROM_STEPS = 400_000  # A shorter pass is over before Python could hand it to threads.
+_A, _B = 1, 3
 
 
 def pool_size(n_rounds: int, n_trials: int) -> int:
@@ -53,7 +54,7 @@ def _tiled_weights(points: Points) -> np.ndarray:
 
 class _CostKeeper:
     def __init__(self, layout: PooledLayout) -> None:
-        self._points = points = layout.points
+        self._layout, self._points = layout, (points := layout.points)
         n_tiles, n_nodes = points.n_tiles, ceil_div(points.n_tiles, FAN)
         by_row = aligned_empty((n_tiles, TILE), points.dtype)
         self.row_costs = by_row.reshape(-1)
@@ -68,42 +69,34 @@ class _CostKeeper:
         self._points.workers.run(Draw(self.costs, uniforms, positions), 1, 0)
         return positions
 
-    def attempt(self, candidates: Any, trials: np.ndarray, adopt: bool) -> np.ndarray:
-        gains = np.empty((self._n_chunks, len(trials)))
-        steps = self._points.size * (len(trials) + (self._points.reading_steps if len(self._points.index) else 0) / 8)
-        self._points.workers.run(Try(self.costs, candidates, trials, adopt, gains), self._n_chunks, steps)
-        return gains
+    def play(self, pool: np.ndarray, thresholds: np.ndarray, n_trials: int, chosen: np.ndarray) -> int:
+        """Fill `chosen` with the winners of as many rounds as the pool allows. Returns their number."""
+        points, gains, state = self._points, np.empty((self._n_chunks, n_trials)), np.zeros(3, np.int64)
+        steps = points.size * (n_trials + (points.reading_steps if len(points.index) else 0) / 8)
+        referee = Referee(self.row_costs, pool, thresholds, np.empty(n_trials, np.int64), gains, chosen, state)
+        task = Try(self.costs, self._layout.candidates(pool, self.costs.by_row), referee, steps < _THREADS_FROM_STEPS)
+        points.workers.run(referee, 1, 0)
+        while state[PHASE] != DONE:
+            points.workers.run(task, 1 if task.alone else self._n_chunks, steps)
+            if not task.alone:
+                points.workers.run(referee, 1, 0)
+        return int(state[N_CHOSEN])
 
 
 def _from_pools(
     layout: PooledLayout, first: np.ndarray, n_clusters: int, n_trials: int, rng: np.random.Generator
-) -> Any:
-    """One pool of candidates can serve several rounds. Keeping each with the probability of its cost
-    now over its cost when drawn makes it an exact draw from the present costs.
-    """
-    keeper = _CostKeeper(layout)
-    keeper.attempt(layout.candidates(first, keeper.costs.by_row), np.zeros(1, np.int64), adopt=True)
-    chosen = [int(first[0])]
-    while len(chosen) < n_clusters:
+) -> np.ndarray:
+    keeper, chosen = _CostKeeper(layout), np.empty(n_clusters, np.int64)
+    count, most = keeper.play(first, np.zeros(1), 1, chosen), max(layout.most_candidates(), n_trials)
+    while count < n_clusters:
         # Early centres change the costs too much for a pool to last.
-        n_rounds = min(n_clusters - len(chosen), 1 + len(chosen) // 3, _MOST_ROUNDS_PER_POOL)
-        uniforms = rng.random((2, pool_size(n_rounds, n_trials)))
+        n_rounds = min(n_clusters - count, _A + count // _B, _MOST_ROUNDS_PER_POOL)
+        uniforms = rng.random((2, (min(pool_size(n_rounds, n_trials), most) + 3) & -4))
         pool = keeper.draw(uniforms[0])
         if pool[0] < 0:
             break
-        thresholds = uniforms[1] * keeper.row_costs[pool]
-        kept, prepared = np.arange(len(pool)), np.full(1, -1)
-        while len(kept) >= n_trials and len(chosen) < n_clusters:
-            if kept[n_trials - 1] > prepared[-1]:
-                prepared = kept[: (n_trials * min(len(kept) // n_trials, layout.rounds_at_once(n_trials)) + 3) & -4]
-                candidates = layout.candidates(pool[prepared], keeper.costs.by_row)
-            trials = prepared.searchsorted(kept[:n_trials])
-            best = keeper.attempt(candidates, trials, adopt=False).sum(axis=0).argmax() if n_trials > 1 else 0
-            keeper.attempt(candidates, trials[best : best + 1], adopt=True)
-            chosen.append(int(pool[kept[best]]))
-            kept = kept[n_trials:]
-            kept = kept[thresholds[kept] < keeper.row_costs[pool[kept]]]
-    return np.array(chosen)
+        count += keeper.play(pool, uniforms[1] * keeper.row_costs[pool], n_trials, chosen[count:])
+    return chosen[:count]
 
 
 def kmeans_plusplus(layout: Layout, n_clusters: int, n_trials: int, rng: np.random.Generator) -> np.ndarray:
@@ -119,9 +112,8 @@ def kmeans_plusplus(layout: Layout, n_clusters: int, n_trials: int, rng: np.rand
     if len(chosen) == n_clusters:
         return chosen
     # Every row already lies on a centre.
-    return np.resize(
-        np.concatenate([chosen, np.setdiff1d(np.arange(min(n_clusters, points.size)), chosen)]), n_clusters
-    )
+    others = np.setdiff1d(np.arange(min(n_clusters, points.size)), chosen)
+    return np.resize(np.concatenate([chosen, others]), n_clusters)
 
 
 def plusplus_rows(layout: Layout, n_clusters: int, rng: np.random.Generator) -> np.ndarray:

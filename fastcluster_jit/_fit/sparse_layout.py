@@ -24,10 +24,10 @@ class SparseLayout:
     def assigner(self, centers: np.ndarray) -> SparseAssigner:
         return SparseAssigner(self.points, self.norm)
 
-    def rounds_at_once(self, n_trials: int) -> int:
+    def most_candidates(self) -> int:
         points = self.points
         candidate_bytes = (points.size + 2 * points.n_columns) * points.dtype.itemsize
-        return max(1, min(64, max(points.source.nbytes, 8 * SMALL) // candidate_bytes) // n_trials)
+        return min(64, max(points.source.nbytes, 8 * SMALL) // candidate_bytes)
 
     def candidates(self, positions: np.ndarray, costs: np.ndarray) -> TabledCandidates:
         points = self.points

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from .rows import TILE, Rows
 from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import keep_least
+from .simd.block import Block
 from .simd.lanes import bits, cast, lowest_bit, minimum, where
 from .simd.memory import advance, full_like, load, row_numbers, store
-from .tile import count_up, nearest, pack, pair_costs, strips, unpack
+from .tile import count_up, nearest, pack_strip, pair_costs, strips, unpack
 
 
 @helper
@@ -41,40 +42,45 @@ class Assign(NamedTuple):
     costs: np.ndarray
     doubtful: np.ndarray  # One flag, raised by NaN, overflow or underflow.
 
+    def report(self, start: int, cost: Block, label: Block, matrix: np.ndarray, positions: np.ndarray) -> None:
+        """Write the results of the strip at `start`."""
+        count = self.rows.size - start
+        store(self.labels, start, label, count)
+        store(self.costs, start, to_distance(self.norm, cost) if self.rooted else cost, count)
+        extreme = bits((cost < self.smallest_cost) | (cost == np.inf))
+        while extreme and lowest_bit(extreme) < count:
+            at, extreme = lowest_bit(extreme), extreme & extreme - 1
+            if out_of_range(self.costs[start + at], matrix, positions[at], self.centers, self.labels[start + at]):
+                self.doubtful[0] = True
+
     def run(self, chunk: int, scratch: Scratch) -> None:
         rows, centers = self.rows, self.centers
         positions, matrix = rows.open(TILE, scratch)
-        panel = empty(scratch, (centers.shape[1], TILE), centers.dtype)
-        everyone = empty(scratch, len(centers), np.int32)
+        blank, everyone = strips(centers, 4), empty(scratch, len(centers), np.int32)
+        strip = empty(scratch, (centers.shape[1], blank.width), centers.dtype)
         count_up(everyone)
-        blank = strips(panel, 4)
         for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), TILE):
             rows.span(start, positions, matrix)
             count = min(TILE, rows.size - start)
-            pack(matrix, positions[: (count + 15) & -16], 0, panel, 0)
             for lane in range(0, count, blank.width):
-                ahead = rows.ahead(start + TILE + lane, TILE // blank.width * ((len(centers) + 3) >> 2))
-                cost, label = nearest(self.norm, blank, panel, lane, centers, everyone, ahead)
-                store(self.labels, start + lane, label, count - lane)
-                store(self.costs, start + lane, to_distance(self.norm, cost) if self.rooted else cost, count - lane)
-                extreme = bits((cost < self.smallest_cost) | (cost == np.inf))
-                while extreme and lane + lowest_bit(extreme) < count:
-                    at = lane + lowest_bit(extreme)
-                    extreme &= extreme - 1
-                    if out_of_range(self.costs[start + at], matrix, positions[at], centers, self.labels[start + at]):
-                        self.doubtful[0] = True
+                pack_strip(matrix, positions, lane, count, strip)
+                ahead = rows.beyond(start + lane, blank.width, (len(centers) + 3) >> 2)
+                cost, label = nearest(self.norm, blank, strip, 0, centers, everyone, ahead)
+                self.report(start + lane, cost, label, matrix, positions[lane:])
 
 
 @helper
-def fill_table(rows: Rows, norm: Norm, panel: np.ndarray, centers: np.ndarray, table: np.ndarray, later: int) -> None:
-    """Write the cost from each centre to each lane of the panel, and prefetch the tile at `later`."""
-    blank = strips(panel, 4)
-    ahead = rows.ahead(later, TILE // blank.width * ((len(centers) + 3) >> 2))
+def fill_table(rows: Rows, start: int, norm: Norm, centers: np.ndarray, room: Any, table: np.ndarray) -> None:
+    """Write the cost from each centre to each row of the tile at `start`."""
+    (positions, matrix, strip), blank = room, strips(table, 4)
+    rows.span(start, positions, matrix)
     for lane in range(0, TILE, blank.width):
+        pack_strip(matrix, positions, lane, TILE, strip)
+        ahead = rows.beyond(start + lane, blank.width, (len(centers) + 3) >> 2)
         for first in range(0, len(centers), 4):
             which = minimum(first + row_numbers(blank), len(centers) - 1)
-            store(table, (which, lane), pair_costs(norm, blank, panel, lane, centers, which, ahead))
-            ahead = advance(ahead, len(panel))
+            store(table, (which, lane), pair_costs(norm, blank, strip, 0, centers, which, ahead))
+            ahead = advance(ahead, len(strip))
 
 
 @record
@@ -91,12 +97,10 @@ class Transform(NamedTuple):
     def run(self, chunk: int, scratch: Scratch) -> None:
         rows, centers = self.rows, self.centers
         positions, matrix = rows.open(TILE, scratch)
-        panel = empty(scratch, (centers.shape[1], TILE), centers.dtype)
+        strip = empty(scratch, (centers.shape[1], strips(centers, 1).width), centers.dtype)
         table = empty(scratch, (len(centers), TILE), centers.dtype)
         for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), TILE):
-            rows.span(start, positions, matrix)
-            pack(matrix, positions, 0, panel, 0)
-            fill_table(rows, self.norm, panel, centers, table, start + TILE)
+            fill_table(rows, start, self.norm, centers, (positions, matrix, strip), table)
             for center in range(len(centers) if self.rooted else 0):
                 store(table, (center, 0), to_distance(self.norm, load(table, (center, 0), TILE)))
             unpack(table, len(centers), self.costs, start)
@@ -117,18 +121,18 @@ class RunnerUp(NamedTuple):
     def run(self, chunk: int, scratch: Scratch) -> None:
         rows, centers = self.rows, self.centers
         positions, matrix = rows.open(TILE, scratch)
-        panel = empty(scratch, (centers.shape[1], TILE), centers.dtype)
-        blank = strips(panel, 4)
+        blank = strips(centers, 4)
+        strip = empty(scratch, (centers.shape[1], blank.width), centers.dtype)
         for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), TILE):
             rows.span(start, positions, matrix)
-            pack(matrix, positions, 0, panel, 0)
             for lane in range(0, min(TILE, rows.size - start), blank.width):
+                pack_strip(matrix, positions, lane, TILE, strip)
                 count = rows.size - start - lane
                 label = own = load(self.own_labels, start + lane, blank, count)
-                least = full_like(strips(panel, 1), np.inf)
+                least = full_like(strips(strip, 1), np.inf)
                 for first in range(0, len(centers), 4):
                     which = cast(minimum(first + row_numbers(blank), len(centers) - 1), np.int32)
-                    costs = where(own == which, np.inf, pair_costs(self.norm, blank, panel, lane, centers, which, ()))
+                    costs = where(own == which, np.inf, pair_costs(self.norm, blank, strip, 0, centers, which, ()))
                     least, label = keep_least(costs, which, least, label)
                 store(self.labels, start + lane, label, count)
                 store(self.costs, start + lane, least, count)

@@ -20,7 +20,7 @@ from .simd.across import keep_least_two, least_two, transpose
 from .simd.lanes import bits, count_bits, maximum, minimum, multiply_add, where
 from .simd.lists import append_bits
 from .simd.memory import advance, full_like, lane_numbers, load, row_numbers, store, zeros
-from .tile import pack, strips
+from .tile import pack_strip, strips
 
 _LEAST, _NEXT, _ROOT = range(3)
 _PLACE, _ROW, _SLOT = range(3)
@@ -140,28 +140,26 @@ def _search_all(groups: Groups, panels: Any, bounds: Bounds, chunk: int, scratch
     labels, upper, lower = bounds.labels[chunk], bounds.upper[chunk], bounds.lower[chunk]
     rows, start = panels.rows, chunk * len(labels)
     positions, matrix = rows.open(TILE, scratch)
-    packed = empty(scratch, (matrix.shape[1], TILE), matrix.dtype)
     blank = strips(upper, 4)
+    packed = empty(scratch, (matrix.shape[1], blank.width), matrix.dtype)
     far, nobody = full_like(strips(upper, 1), np.inf), full_like(strips(upper, 1), 0, np.int32)
     n_clusters, group_size = len(groups.group_of), groups.panels_per_group * PANEL
     for first in range(0, min(len(labels), rows.size - start), TILE):
         rows.span(start + first, positions, matrix)
-        pack(matrix, positions, 0, packed, 0)
-        ahead = rows.ahead(start + first + TILE, TILE // blank.width * ((n_clusters + 3) >> 2))
         for lane in range(0, TILE, blank.width):
+            pack_strip(matrix, positions, lane, TILE, packed)
+            ahead = rows.beyond(start + first + lane, blank.width, (n_clusters + 3) >> 2)
             best = next_best = best_error = far
             label = own_group = nobody
             for group in range(len(lower)):
                 least, name, runner_up = far, nobody, far
                 for slot in range(group * group_size, min((group + 1) * group_size, n_clusters), 4):
-                    costs = panels.packed_costs(
-                        slot // PANEL, slot % PANEL + row_numbers(blank), packed, lane, blank, ahead
-                    )
+                    costs = panels.packed_costs(slot // PANEL, slot % PANEL + row_numbers(blank), packed, blank, ahead)
                     ahead = advance(ahead, len(packed))
                     names = load(groups.names, slot + row_numbers(blank))
                     least, name, runner_up = keep_least_two(costs, names, least, name, runner_up)
                 distance = to_distance(groups.norm, maximum(least, 0))
-                error = panels.packed_errors(packed, lane, group, far)
+                error = panels.packed_errors(packed, group, far)
                 store(lower, (group, first + lane), distance * (1 - groups.margin) - error)
                 closer = (least < best) | ((least == best) & (name < label))
                 best, label = where(closer, least, best), where(closer, name, label)
@@ -173,7 +171,7 @@ def _search_all(groups: Groups, panels: Any, bounds: Bounds, chunk: int, scratch
                 store(lower, at, where(own_group == group, next_best, load(lower, at, far)))
             count = rows.size - start - first - lane
             store(labels, first + lane, label, count)
-            highest = maximum(best, 0) + panels.packed_shortfalls(packed, lane, far)
+            highest = maximum(best, 0) + panels.packed_shortfalls(packed, far)
             store(upper, first + lane, (to_distance(groups.norm, highest) + best_error) * (1 + groups.margin), count)
 
 

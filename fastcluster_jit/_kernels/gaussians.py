@@ -14,7 +14,7 @@ from .simd.across import add_squares, sum_rows
 from .simd.block import Block
 from .simd.lanes import exp2, log, maximum, minimum, multiply_add, where
 from .simd.memory import Ahead, advance, full_like, load, read_ahead, row_numbers, store
-from .tile import pack, strips, unpack
+from .tile import pack_strip, strips, unpack
 
 HALF_LOG2_E = 0.5 / math.log(2)
 
@@ -54,12 +54,8 @@ class Diagonal(NamedTuple):
         for first in range(0, len(panel), 2):
             read_ahead(ahead, first)
             columns = first + row_numbers(totals)
-            offset = load(panel, (minimum(columns, len(panel) - 1), lane), totals) - load(
-                self.means, (component, columns)
-            )
-            whitened = multiply_add(
-                offset, load(self.factors, (component, columns)), load(self.offsets, (component, columns))
-            )
+            at, values = (component, columns), load(panel, (minimum(columns, len(panel) - 1), lane), totals)
+            whitened = multiply_add(values - load(self.means, at), load(self.factors, at), load(self.offsets, at))
             totals = multiply_add(whitened, whitened, totals)
         return sum_rows(totals)
 
@@ -71,14 +67,10 @@ class Mixture(NamedTuple):
 
 
 @helper
-def log_joint(mixture: Mixture, panel: np.ndarray, lane: int, table: np.ndarray, rows: Rows, later: int) -> Block:
-    """Write each component's log of weight times density into `table`, for a strip. Returns the greatest.
-
-    Meanwhile it prefetches as many rows from `later` on.
-    """
+def log_joint(mixture: Mixture, panel: np.ndarray, lane: int, table: np.ndarray, ahead: Ahead) -> Block:
+    """Write each component's log of weight times density into `table`, for a strip. Returns the greatest."""
     peak = full_like(strips(panel, 1), -np.inf)
     lowest = np.finfo(panel.dtype).min / 2
-    ahead = rows.ahead(later, TILE // peak.width * len(mixture.constants))
     for component in range(len(mixture.constants)):
         distances = mixture.components.squared_distances(component, panel, lane, ahead)
         ahead = advance(ahead, len(panel))
@@ -104,26 +96,25 @@ class Posterior(NamedTuple):
     def run(self, chunk: int, scratch: Scratch) -> None:
         rows, n_components = self.rows, len(self.mixture.constants)
         positions, matrix = rows.open(TILE, scratch)
-        panel = empty(scratch, (matrix.shape[1], TILE), matrix.dtype)
-        table = empty(scratch, (n_components, TILE), matrix.dtype)
-        blank = strips(panel, 1)
-        for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), TILE):
-            rows.span(start, positions, matrix)
-            pack(matrix, positions, 0, panel, 0)
-            for lane in range(0, min(TILE, rows.size - start), blank.width):
-                peak = log_joint(self.mixture, panel, lane, table, rows, start + lane + TILE)
-                total, label = blank, full_like(blank, 0, np.int32)
-                for component in range(n_components - 1, -1, -1):
-                    gap = load(table, (component, lane), blank) - peak
-                    label = where(gap == 0, full_like(label, component), label)
-                    share = exp2(gap * (2 * HALF_LOG2_E))
-                    total += share
-                    store(table, (component, lane), gap if self.logarithms else share)
-                log_total, count = log(total), rows.size - start - lane
-                store(self.log_densities, start + lane, peak + log_total, count)
-                store(self.labels, start + lane, label, count)
-                inverse = 1 / total
-                for component in range(n_components if len(self.responsibilities) else 0):
-                    entry = load(table, (component, lane), blank)
-                    store(table, (component, lane), entry - log_total if self.logarithms else entry * inverse)
+        blank = strips(matrix, 1)
+        strip = empty(scratch, (matrix.shape[1], blank.width), matrix.dtype)
+        table = empty(scratch, (n_components, blank.width), matrix.dtype)
+        for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), blank.width):
+            if start % TILE == 0:
+                rows.span(start, positions, matrix)
+            pack_strip(matrix, positions, start % TILE, TILE, strip)
+            peak = log_joint(self.mixture, strip, 0, table, rows.beyond(start, blank.width, n_components))
+            total, label = blank, full_like(blank, 0, np.int32)
+            for component in range(n_components - 1, -1, -1):
+                gap = load(table, (component, 0), blank) - peak
+                label = where(gap == 0, full_like(label, component), label)
+                share = exp2(gap * (2 * HALF_LOG2_E))
+                total += share
+                store(table, (component, 0), gap if self.logarithms else share)
+            log_total, inverse = log(total), 1 / total
+            store(self.log_densities, start, peak + log_total, rows.size - start)
+            store(self.labels, start, label, rows.size - start)
+            for component in range(n_components if len(self.responsibilities) else 0):
+                entry = load(table, (component, 0), blank)
+                store(table, (component, 0), entry - log_total if self.logarithms else entry * inverse)
             unpack(table, n_components, self.responsibilities, start)

@@ -115,7 +115,8 @@ class Expect(NamedTuple):
                 for component in range(len(table)):
                     store(table, (component, lane), where(labels == component, total, 0))
             else:
-                peak, total = log_joint(self.mixture, panel, lane, table, self.rows, start + size + lane), blank
+                ahead = self.rows.ahead(start + size + lane, TILE // blank.width * len(table))
+                peak, total = log_joint(self.mixture, panel, lane, table, ahead), blank
                 gaps = blank
                 for component in range(len(table)):
                     gap = load(table, (component, lane), blank) - peak

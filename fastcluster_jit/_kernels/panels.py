@@ -54,19 +54,17 @@ class ExactPanels(NamedTuple):
     def listed_shortfall(self, matrix: np.ndarray, row: int) -> np.float32:
         return np.float32(0)
 
-    def packed_shortfalls(self, packed: np.ndarray, lane: int, like: Block) -> Block:
+    def packed_shortfalls(self, packed: np.ndarray, like: Block) -> Block:
         return zeros(like, 1, like)
 
-    def packed_costs(
-        self, panel: int, which: Block, packed: np.ndarray, lane: int, total: Block, ahead: Ahead
-    ) -> Block:
+    def packed_costs(self, panel: int, which: Block, packed: np.ndarray, total: Block, ahead: Ahead) -> Block:
         for column in range(len(packed)):
             read_ahead(ahead, column)
             centers = load(self.values, (panel, column, which))
-            total = add_term(self.norm, total, load(packed, (column, lane), total), centers)
+            total = add_term(self.norm, total, load(packed, (column, 0), total), centers)
         return total
 
-    def packed_errors(self, packed: np.ndarray, lane: int, group: int, like: Block) -> Block:
+    def packed_errors(self, packed: np.ndarray, group: int, like: Block) -> Block:
         return zeros(like, 1, like)
 
 
@@ -94,22 +92,20 @@ class RoundedPanels(NamedTuple):
     def listed_shortfall(self, matrix: np.ndarray, row: int) -> np.float32:
         return as_float32(matrix[row, SQUARE]) * np.float32(6 * UNDERSTATED)
 
-    def packed_shortfalls(self, packed: np.ndarray, lane: int, like: Block) -> Block:
-        return cast(as_float32(load(packed, (SQUARE, lane), like)) * (6 * UNDERSTATED), like)
+    def packed_shortfalls(self, packed: np.ndarray, like: Block) -> Block:
+        return cast(as_float32(load(packed, (SQUARE, 0), like)) * (6 * UNDERSTATED), like)
 
-    def packed_costs(
-        self, panel: int, which: Block, packed: np.ndarray, lane: int, total: Block, ahead: Ahead
-    ) -> Block:
+    def packed_costs(self, panel: int, which: Block, packed: np.ndarray, total: Block, ahead: Ahead) -> Block:
         centers = self.values[panel]
-        dots = cast(total, np.int32) + load(packed, (BIAS, lane), total)
+        dots = cast(total, np.int32) + load(packed, (BIAS, 0), total)
         for word in range(DIGITS, len(centers)):
             read_ahead(ahead, word)
-            dots = add_dots(self.digits, dots, load(centers, (word, which)), load(packed, (word, lane), total))
-        row_terms = load(packed, (SCALE, lane), total), load(packed, (SQUARE, lane), total)
+            dots = add_dots(self.digits, dots, load(centers, (word, which)), load(packed, (word, 0), total))
+        row_terms = load(packed, (SCALE, 0), total), load(packed, (SQUARE, 0), total)
         return cast(_costs(dots, row_terms, (load(centers, (SCALE, which)), load(centers, (SQUARE, which)))), total)
 
-    def packed_errors(self, packed: np.ndarray, lane: int, group: int, like: Block) -> Block:
-        return cast(as_float32(load(packed, (ERROR, lane), like)) + self.group_errors[group], like)
+    def packed_errors(self, packed: np.ndarray, group: int, like: Block) -> Block:
+        return cast(as_float32(load(packed, (ERROR, 0), like)) + self.group_errors[group], like)
 
 
 @traced

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,64 +10,83 @@ from .panels import BIAS, DIGITS, ERROR, SCALE, SQUARE, UNDERSTATED
 from .rows import TILE, Rows
 from .runtime.helpers import record
 from .runtime.scratch import Scratch, empty
-from .simd.across import max_lanes, sum_lanes
-from .simd.lanes import as_integer, cast, maximum, multiply_add, round_to_digits, sqrt
-from .simd.memory import full_like, load, store, zeros
+from .simd.across import row_maxima, row_totals, sum_lanes
+from .simd.lanes import as_float32, as_integer, bits, cast, maximum, multiply_add, pack_digits, round_to_integers, sqrt
+from .simd.memory import full_like, item_bytes, load, registers, row_numbers, store, zeros
 
-_SLACK = np.float32(2e-6)  # Covers the rounding of the offsets and of the steps, as a share of the length.
-_LEAST_ERROR = np.float32(1e-15)  # Covers underflow.
-LONGEST = np.float32(1e15)
+_SLACK = 2e-6  # Covers the rounding of the offsets and of the steps, as a share of the length.
+LEAST_ERROR = 1e-15  # Covers underflow.
+_LONGEST = 1e15
+
+
+@record
+class Rounding(NamedTuple):
+    """It takes eight rows at a time, so that their sums across lanes share their steps."""
+
+    origin: np.ndarray
+    digits: np.ndarray  # Empty, of dtype int8 or int16.
+    largest_digit: int
+    unusable: np.ndarray  # One flag, raised by NaN or by a point whose costs float32 cannot hold.
+
+    def open(self, scratch: Scratch) -> Any:
+        centred = empty(scratch, (8, (len(self.origin) + 15) & -16), np.float32)
+        return centred, empty(scratch, (DIGITS, 8, 8), np.int32), empty(scratch, (DIGITS, 8), np.int32)
+
+    def centre(self, matrix: np.ndarray, rows: Any, centred: np.ndarray) -> Any:
+        """Returns each row's largest offset."""
+        largest, n_columns = full_like(registers(centred, 8, 1), 1e-30), len(self.origin)
+        for column in range(0, centred.shape[1], largest.width):
+            values = load(matrix, (rows, column), largest, n_columns - column)
+            offsets = cast(values - load(self.origin, column, largest, n_columns - column), largest)
+            largest = maximum(abs(offsets), largest)
+            store(centred, (row_numbers(largest), column), offsets)
+        return row_maxima(largest)
+
+    def write(self, matrix: np.ndarray, positions: np.ndarray, words: np.ndarray, room: Any) -> None:
+        """Fill the rows of `words`, at most eight, from those at the first eight `positions`."""
+        (centred, sums, heads), biased = room, 2 - item_bytes(self.digits)
+        blank, eight = zeros(centred, 1, 16), row_numbers(zeros(centred, 8, 1))
+        scales = self.centre(matrix, load(positions, eight), centred) * (1 / self.largest_digit)
+        store(heads, (SCALE, 0), as_integer(1 / scales))
+        for row in range(len(words)):
+            inverse, errors = as_float32(heads[SCALE, row]), blank
+            total = squares = zeros(words, 1, 16)
+            for column in range(0, centred.shape[1], 16):
+                steps = load(centred, (row, column), 16) * inverse
+                whole, integers = round_to_integers(steps)
+                word = DIGITS + (column >> 2) * item_bytes(self.digits)
+                store(words, (row, word), pack_digits(integers, self.digits), words.shape[1] - word)
+                total, squares = total + integers * biased, squares + integers * integers
+                errors = multiply_add(steps - whole, steps - whole, errors)
+            store(sums, (BIAS, row, 0), sum_lanes(total, 8))
+            store(sums, (SQUARE, row, 0), sum_lanes(squares, 8))
+            store(sums, (ERROR, row, 0), as_integer(sum_lanes(errors, 8)))
+        wide_scales = cast(scales, np.float64)
+        square = cast(row_totals(load(sums, (SQUARE, eight, 0), 8)), np.float64) * wide_scales * wide_scales
+        length = sqrt(cast(square, scales))
+        error = scales * sqrt(row_totals(as_float32(load(sums, (ERROR, eight, 0), 8))))
+        store(heads, (BIAS, 0), row_totals(load(sums, (BIAS, eight, 0), 8)) * -128)
+        store(heads, (SCALE, 0), as_integer(scales))
+        store(heads, (SQUARE, 0), as_integer(cast(square * (1 - UNDERSTATED), scales)))
+        store(heads, (ERROR, 0), as_integer(error * 1.001 + length * _SLACK + LEAST_ERROR))
+        for row in range(len(words)):
+            words[row, BIAS], words[row, SCALE] = heads[BIAS, row], heads[SCALE, row]
+            words[row, SQUARE], words[row, ERROR] = heads[SQUARE, row], heads[ERROR, row]
+        if ~bits(length + error < _LONGEST) & (1 << len(words)) - 1:
+            self.unusable[0] = True
 
 
 @record
 class RoundRows(NamedTuple):
     rows: Rows
-    origin: np.ndarray
-    digits: np.ndarray  # Empty, of dtype int8 or int16.
-    largest_digit: int
+    rounding: Rounding
     chunk_size: int
     words: np.ndarray  # (n, words) int32.
-    unusable: np.ndarray  # One flag, raised by NaN or by a point whose costs float32 cannot hold.
 
     def run(self, chunk: int, scratch: Scratch) -> None:
-        rows, words, n_columns = self.rows, self.words, len(self.origin)
+        rows, room = self.rows, self.rounding.open(scratch)
         positions, matrix = rows.open(TILE, scratch)
-        centred = empty(scratch, (8, n_columns + 16), np.float32)
-        scales = empty(scratch, 8, np.float32)
-        blank = zeros(centred, 1, 16)
-        for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), TILE):
-            rows.span(start, positions, matrix)
-            # Eight rows take each stage together, so that one's reductions overlap the next one's loads.
-            for first in range(start, min(start + TILE, rows.size), 8):
-                for at in range(8):
-                    row, largest = positions[first - start + at], full_like(blank, 1e-30)
-                    for column in range(0, n_columns, 16):
-                        values = load(matrix, (row, column), 16, n_columns - column)
-                        offsets = cast(values - load(self.origin, column, 16, n_columns - column), blank)
-                        largest = maximum(abs(offsets), largest)
-                        store(centred, (at, column), offsets)
-                    scales[at] = max_lanes(largest) * np.float32(1 / self.largest_digit)
-                for at in range(min(8, rows.size - first)):
-                    row, scale = first + at, scales[at]
-                    inverse = np.float32(1) / scale
-                    total = errors = blank
-                    squares = cast(blank, np.float64)
-                    for column in range(0, n_columns, 16):
-                        steps = load(centred, (at, column), 16) * inverse
-                        whole, packed = round_to_digits(steps, self.digits)
-                        word = DIGITS + (column >> 2) * self.digits.itemsize
-                        store(words, (row, word), packed, words.shape[1] - word)
-                        total = total + whole
-                        squares = multiply_add(cast(whole, squares), cast(whole, squares), squares)
-                        errors = multiply_add(steps - whole, steps - whole, errors)
-                    square = sum_lanes(squares) * scale * scale
-                    length = sqrt(np.float32(square))
-                    error = scale * sqrt(sum_lanes(errors))
-                    words[row, BIAS] = -128 * np.int32(sum_lanes(total)) if self.digits.itemsize == 1 else 0
-                    words[row, SCALE], words[row, SQUARE] = (
-                        as_integer(scale),
-                        as_integer(np.float32(square * (1 - UNDERSTATED))),
-                    )
-                    words[row, ERROR] = as_integer(error * np.float32(1.001) + length * _SLACK + _LEAST_ERROR)
-                    if not length < LONGEST:
-                        self.unusable[0] = True
+        for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), 8):
+            if start % TILE == 0:
+                rows.span(start, positions, matrix)
+            self.rounding.write(matrix, positions[start % TILE :], self.words[start : start + 8], room)

@@ -59,6 +59,10 @@ class Rows(NamedTuple):
         step = (TILE * self.values.itemsize + n_loops - 1) // n_loops if in_order else 0
         return address_of(self.values) + start * self.values.strides[0], step
 
+    def beyond(self, start: int, width: int, n_loops: int) -> Ahead:
+        """The same for a strip that comes after the one at `start`: the next, or a tile on if rows are short."""
+        return self.ahead(start + (width if self.values.strides[0] >= 1024 else TILE), TILE // width * n_loops)
+
 
 @helper
 def members_of(labels: np.ndarray, start: int, size: int, cluster: int) -> int:

@@ -18,6 +18,9 @@ from .simd.lanes import bits, cast, lowest_bit, maximum, minimum, where
 from .simd.memory import full_like, lane_numbers, load, row_numbers, store, zeros
 from .tile import pack, pair_costs, strips
 
+PHASE, N_CHOSEN, NEXT = range(3)
+DONE, TRYING, ADOPTING = range(3)
+
 
 @record
 class Costs(NamedTuple):
@@ -88,12 +91,10 @@ class FillTable(NamedTuple):
     def run(self, node: int, scratch: Scratch) -> None:
         rows, points, (table, useful) = self.rows, self.points, self.candidates
         positions, matrix = rows.open(TILE, scratch)
-        panel = empty(scratch, (points.shape[1], TILE), points.dtype)
+        strip = empty(scratch, (points.shape[1], strips(points, 1).width), points.dtype)
         fresh = empty(scratch, (len(points), TILE), points.dtype)
         for tile in range(node * FAN, min((node + 1) * FAN, len(table))):
-            rows.span(tile * TILE, positions, matrix)
-            pack(matrix, positions, 0, panel, 0)
-            fill_table(rows, self.norm, panel, points, fresh, (tile + 1) * TILE)
+            fill_table(rows, tile * TILE, self.norm, points, (positions, matrix, strip), fresh)
             old = load(self.costs, (tile, 0), TILE)
             for candidate in range(len(points)):
                 new = load(fresh, (candidate, 0), TILE)
@@ -103,49 +104,99 @@ class FillTable(NamedTuple):
 
 
 @record
+class Referee(NamedTuple):
+    """Between passes over the costs, it picks the trials of a round from a pool, or the best of those trials.
+
+    Keeping a candidate with the probability of its cost now over its cost when drawn makes it an exact draw from the
+    present costs. So one pool can serve several rounds.
+    """
+
+    row_costs: np.ndarray  # By position.
+    pool: np.ndarray  # Positions.
+    thresholds: np.ndarray  # A candidate is kept while its cost is above this.
+    trials: np.ndarray  # Places in the pool. The winner is first while it is adopted.
+    gains: np.ndarray  # (n_chunks, n_trials)
+    chosen: np.ndarray  # Out: positions.
+    state: np.ndarray  # PHASE, N_CHOSEN and the NEXT place in the pool.
+
+    def line_up(self) -> int:
+        state, count = self.state, 0
+        while count < len(self.trials) and state[NEXT] < len(self.pool):
+            self.trials[count] = state[NEXT]
+            count += self.thresholds[state[NEXT]] < self.row_costs[self.pool[state[NEXT]]]
+            state[NEXT] += 1
+        return DONE if count < len(self.trials) else TRYING if count > 1 else ADOPTING
+
+    def award(self) -> int:
+        winner, most = self.trials[0], 0.0
+        for trial in range(len(self.trials)):
+            gain = 0.0
+            for chunk in range(len(self.gains)):
+                gain += self.gains[chunk, trial]
+            if gain > most:
+                winner, most = self.trials[trial], gain
+        self.trials[0] = winner
+        return ADOPTING
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        state = self.state
+        if state[PHASE] == ADOPTING:
+            self.chosen[state[N_CHOSEN]] = self.pool[self.trials[0]]
+            state[N_CHOSEN] += 1
+        if state[PHASE] == TRYING:
+            state[PHASE] = self.award()
+        else:
+            state[PHASE] = self.line_up() if state[N_CHOSEN] < len(self.chosen) else DONE
+
+
+@record
 class Try(NamedTuple):
-    """Finds how much each trial would lower the total cost. With `adopt`, makes the one trial a centre."""
+    """Finds how much each trial would lower the total cost, or makes the winner a centre, as the referee says."""
 
     costs: Costs
     candidates: BoxedCandidates | TabledCandidates
-    trials: np.ndarray  # Numbers of candidates.
-    adopt: bool
-    gains: np.ndarray  # (n_chunks, at least n_trials)
+    referee: Referee
+    alone: bool  # Whether one chunk does every pass that the pool allows, and calls the referee itself.
+
+    def visit(self, node: int, trials: np.ndarray, adopt: bool, room: Any) -> None:
+        costs, candidates, (reader, reaches, gains), reached = self.costs, self.candidates, room, 0
+        for trial in range(len(trials)):
+            reaches[trial] = candidates.reach(node, trials[trial], load(costs.tile_peaks, (node, 0), FAN))
+            reached |= reaches[trial]
+        while reached:
+            child, reached = lowest_bit(reached), reached & reached - 1
+            tile = node * FAN + child
+            panel, old = candidates.fetch(tile, reader), load(costs.by_row, (tile, 0), TILE)
+            for trial in range(len(trials)):
+                if not reaches[trial] >> child & 1:
+                    continue
+                new = minimum(candidates.tile_costs(reader, panel, trials[trial]), old)
+                share = _weigh(new if adopt else old - new, costs.weights, tile)
+                if adopt:
+                    store(costs.by_row, (tile, 0), new)
+                    costs.tile_peaks[node, child] = max_lanes(new)
+                    costs.tile_totals[node, child] = sum_lanes(share)
+                else:
+                    store(gains, (trial, 0), load(gains, (trial, 0), 8) + share)
+        if adopt:
+            costs.node_totals[node] = sum_lanes(load(costs.tile_totals, (node, 0), FAN))
 
     def run(self, chunk: int, scratch: Scratch) -> None:
-        costs, candidates, trials = self.costs, self.candidates, self.trials
-        reader = candidates.reader(scratch)
-        reaches = empty(scratch, len(trials), np.int64)
-        gains = empty(scratch, (len(trials), 8), np.float64)
-        for trial in range(len(trials)):
-            store(gains, (trial, 0), zeros(gains, 1, 8))
-        n_nodes, n_chunks = len(costs.node_totals), len(self.gains)
-        for node in range(n_nodes * chunk // n_chunks, n_nodes * (chunk + 1) // n_chunks):
-            reached = 0
-            for trial in range(len(trials)):
-                reaches[trial] = candidates.reach(node, trials[trial], load(costs.tile_peaks, (node, 0), FAN))
-                reached |= reaches[trial]
-            while reached:
-                child = lowest_bit(reached)
-                reached &= reached - 1
-                tile = node * FAN + child
-                panel = candidates.fetch(tile, reader)
-                old = load(costs.by_row, (tile, 0), TILE)
-                for trial in range(len(trials)):
-                    if not reaches[trial] >> child & 1:
-                        continue
-                    new = minimum(candidates.tile_costs(reader, panel, trials[trial]), old)
-                    share = _weigh(new if self.adopt else old - new, costs.weights, tile)
-                    if self.adopt:
-                        store(costs.by_row, (tile, 0), new)
-                        costs.tile_peaks[node, child] = max_lanes(new)
-                        costs.tile_totals[node, child] = sum_lanes(share)
-                    else:
-                        store(gains, (trial, 0), load(gains, (trial, 0), 8) + share)
-            if self.adopt:
-                costs.node_totals[node] = sum_lanes(load(costs.tile_totals, (node, 0), FAN))
-        for trial in range(len(trials)):
-            self.gains[chunk, trial] = sum_lanes(load(gains, (trial, 0), 8))
+        referee, (n_chunks, n_trials), n_nodes = self.referee, self.referee.gains.shape, len(self.costs.node_totals)
+        gains = empty(scratch, (n_trials, 8), np.float64)
+        room = self.candidates.reader(scratch), empty(scratch, n_trials, np.int64), gains
+        while referee.state[PHASE] != DONE:
+            adopt = referee.state[PHASE] == ADOPTING
+            for part in range(chunk, n_chunks if self.alone else chunk + 1):
+                for trial in range(n_trials):
+                    store(gains, (trial, 0), zeros(gains, 1, 8))
+                for node in range(n_nodes * part // n_chunks, n_nodes * (part + 1) // n_chunks):
+                    self.visit(node, referee.trials[: 1 if adopt else n_trials], adopt, room)
+                for trial in range(n_trials):
+                    referee.gains[part, trial] = sum_lanes(load(gains, (trial, 0), 8))
+            if not self.alone:
+                return
+            referee.run(0, scratch)
 
 
 @helper

@@ -51,7 +51,7 @@ def _pack_consecutive(matrix: TracedArray, row: Block, like: Block, panel: Trace
 
 @helper
 def pack(matrix: np.ndarray, positions: np.ndarray, first_column: int, panel: np.ndarray, lane: int) -> None:
-    """Write the rows at `positions`, a multiple of 16 of them, into the panel's lanes from `lane` on."""
+    """Write the rows at `positions`, whole registers of them, into the panel's lanes from `lane` on."""
     block = square(matrix)
     steps = row_numbers(block)
     n_columns = min(len(panel), matrix.shape[1] - first_column)
@@ -67,9 +67,21 @@ def pack(matrix: np.ndarray, positions: np.ndarray, first_column: int, panel: np
                 _pack_consecutive(matrix, first, zeros(matrix, 3, block), panel, lane + at)
             continue
         rows = load(positions, at + steps)
-        for column in range(0, n_columns, block.width):
+        for column in range(0, n_columns - block.width + 1, block.width):
+            store(panel, (column + steps, lane + at), transpose(load(matrix, (rows, first_column + column), block)))
+        if n_columns % block.width:
+            column = n_columns & -block.width
             values = transpose(load(matrix, (rows, first_column + column), block, n_columns - column))
             store(panel, (minimum(column + steps, n_columns - 1), lane + at), values)
+
+
+@helper
+def pack_strip(matrix: np.ndarray, positions: np.ndarray, lane: int, count: int, strip: np.ndarray) -> None:
+    """Fill a panel one strip wide with a tile's rows from `lane` on, as far as its first `count` rows go.
+
+    A strip of a wider panel would use only some of the cache's sets, and leave it sooner.
+    """
+    pack(matrix, positions[lane : min(lane + strip.shape[1], (count + 15) & -16)], 0, strip, 0)
 
 
 @helper

@@ -11,7 +11,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import betaln, digamma, gammaln
+import scipy  # It imports its slow parts only when they are used.
 
 from .._kernels.runtime.threads import Workers
 from .covariances import CovarianceType
@@ -33,10 +33,10 @@ class Dirichlet(NamedTuple):
         return self.concentrations / self.concentrations.sum()
 
     def mean_logs(self) -> np.ndarray:
-        return digamma(self.concentrations) - digamma(self.concentrations.sum())
+        return scipy.special.digamma(self.concentrations) - scipy.special.digamma(self.concentrations.sum())
 
     def log_normaliser(self) -> float:
-        return gammaln(self.concentrations).sum() - gammaln(self.concentrations.sum())
+        return scipy.special.gammaln(self.concentrations).sum() - scipy.special.gammaln(self.concentrations.sum())
 
 
 class Sticks(NamedTuple):
@@ -57,13 +57,13 @@ class Sticks(NamedTuple):
         return parts / parts.sum()
 
     def mean_logs(self) -> np.ndarray:
-        whole = digamma(self.taken + self.left)
-        logs = digamma(self.taken) - whole
-        logs[1:] += np.cumsum(digamma(self.left) - whole)[:-1]
+        whole = scipy.special.digamma(self.taken + self.left)
+        logs = scipy.special.digamma(self.taken) - whole
+        logs[1:] += np.cumsum(scipy.special.digamma(self.left) - whole)[:-1]
         return logs
 
     def log_normaliser(self) -> float:
-        return betaln(self.taken, self.left).sum()
+        return scipy.special.betaln(self.taken, self.left).sum()
 
 
 WEIGHT_PRIORS: dict[str, type[Sticks | Dirichlet]] = {"dirichlet_process": Sticks, "dirichlet_distribution": Dirichlet}
@@ -82,7 +82,7 @@ class Confidence(NamedTuple):
     def log_weights(self, n_columns: int) -> np.ndarray:
         """What a component's expected log joint density adds to the log density of its mean parameters."""
         per_column = np.log(2 / self.degrees_of_freedom) - 1 / self.mean_precisions
-        uncertainty = (digamma(self._halves(n_columns)).sum(axis=1) + n_columns * per_column) / 2
+        uncertainty = (scipy.special.digamma(self._halves(n_columns)).sum(axis=1) + n_columns * per_column) / 2
         return np.maximum(self.weights.mean_logs() + uncertainty, _LEAST_LOG_WEIGHT)
 
     def log_normaliser(self, model: Gaussians) -> float:
@@ -90,9 +90,8 @@ class Confidence(NamedTuple):
         n_columns, degrees = model.means.shape[1], self.degrees_of_freedom
         wisharts = degrees * (model.log_heights() + n_columns / 2 * np.log(2 / degrees))
         means = n_columns / 2 * np.log(self.mean_precisions)
-        return (
-            math.fsum(wisharts - means + gammaln(self._halves(n_columns)).sum(axis=1)) + self.weights.log_normaliser()
-        )
+        gammas = scipy.special.gammaln(self._halves(n_columns)).sum(axis=1)
+        return math.fsum(wisharts - means + gammas) + self.weights.log_normaliser()
 
 
 class Prior(NamedTuple):

@@ -159,7 +159,8 @@ class Points:
         """What it costs to read a row, beyond that of a clean row in order."""
         return (0 if len(self.rows.values) else 6 + 3 * self.n_columns) + (20 if len(self.rows.selection) else 0)
 
-    def chunk_size(self, steps_per_row: float) -> int:
+    @staticmethod
+    def chunk_size(steps_per_row: float) -> int:
         """Rows per chunk: a whole number of tiles that is worth handing to a thread."""
         return TILE * max(1, int(_STEPS_PER_CHUNK / (TILE * steps_per_row)))
 

@@ -1,4 +1,4 @@
-"""What each command does, through the public API."""
+"""What each command does. Its estimators are the public ones less scikit-learn, which is slow to import."""
 
 from __future__ import annotations
 
@@ -15,6 +15,9 @@ import numpy as np
 
 import fastcluster_jit as fcj
 
+from .._estimators.kmeans import KMeans
+from .._estimators.loading import load
+from .._estimators.mixture import GaussianMixture
 from . import summaries, tell
 from .outputs import drafts, write_labels
 from .rows import Rows, counted, scan, tell_omissions
@@ -43,8 +46,8 @@ def _fitted(model: Any, count_name: str, rows: Rows, arguments: argparse.Namespa
     ks = arguments.k or ([guess] if arguments.command == "kmeans" else range(1, min(guess, 9) + 1))
     if ks[-1] > rows.count:
         raise ValueError(f"it has {rows.count:,} rows, which is too few for -k {ks[-1]}.")
-    model.set_params(random_state=arguments.seed, max_iter=arguments.max_iter, n_threads=arguments.threads)
-    model.set_params(verbose=sys.stderr.isatty(), **{count_name: ks[0]})
+    limits = {count_name: ks[0], "max_iter": arguments.max_iter, "n_threads": arguments.threads}
+    model = model._unfitted(random_state=arguments.seed, verbose=sys.stderr.isatty(), **limits)
     details: dict[str, Any] = {}
     if len(ks) > 1:
         sample = rows.sample(arguments.seed)
@@ -52,7 +55,6 @@ def _fitted(model: Any, count_name: str, rows: Rows, arguments: argparse.Namespa
         details["selection"] = {"criterion": criterion, "n_samples": len(sample), "scores": scores}
     if len(ks) == 1 or rows.source is rows.stream:
         model.fit(rows.source)
-    vars(model).pop("feature_names_in_", None)  # Arrays are given to it until it is saved.
     fit = {"k": getattr(model, count_name), "n_iter": model.n_iter_, "converged": bool(model.converged_)}
     return model, fit | details
 
@@ -91,7 +93,8 @@ def _fit(arguments: argparse.Namespace, model: Any, count_name: str, describe: A
             if rows.heading.names:
                 model.feature_names_in_ = np.array(rows.heading.names, object)
             vars(model).pop("labels_", None)  # They belong to --labels, and would make the file as long as the rows.
-            model.set_params(verbose=0, n_threads=None).save(files["save"])
+            model.verbose, model.n_threads = 0, None
+            model.save(files["save"])
     _report(arguments, rows.heading, rows.count, details)
 
 
@@ -104,15 +107,16 @@ def _describe_mixture(model: Any, rows: Rows) -> dict[str, Any]:
     mean = model.score(rows.source)
     scores = {"objective": mean, "mean_log_likelihood": mean, "log_likelihood": mean * rows.count}
     parameters = {"weights": model.weights_, "means": model.means_, "covariances": model.covariances_}
-    return {"covariance_type": model.covariance_type, **scores, "bic": model.bic(rows.source), **parameters}
+    bic = model._criterion("bic", mean * rows.count, rows.count)
+    return {"covariance_type": model.covariance_type, **scores, "bic": bic, **parameters}
 
 
 def kmeans(arguments: argparse.Namespace) -> None:
-    _fit(arguments, fcj.KMeans(metric=arguments.metric), "n_clusters", _describe_kmeans)
+    _fit(arguments, KMeans(metric=arguments.metric), "n_clusters", _describe_kmeans)
 
 
 def gmm(arguments: argparse.Namespace) -> None:
-    _fit(arguments, fcj.GaussianMixture(covariance_type=arguments.covariance), "n_components", _describe_mixture)
+    _fit(arguments, GaussianMixture(covariance_type=arguments.covariance), "n_components", _describe_mixture)
 
 
 def _columns_for(model: Any, arguments: argparse.Namespace) -> Any:
@@ -133,7 +137,8 @@ def _columns_for(model: Any, arguments: argparse.Namespace) -> Any:
 
 
 def predict(arguments: argparse.Namespace) -> None:
-    model = fcj.load(arguments.model).set_params(n_threads=arguments.threads)
+    model = load(arguments.model)
+    model.n_threads = arguments.threads
     stream, is_mixture = _columns_for(model, arguments), hasattr(model, "means_")
     sizes = np.zeros(len(model.means_ if is_mixture else model.cluster_centers_), np.int64)
 

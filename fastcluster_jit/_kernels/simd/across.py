@@ -76,11 +76,20 @@ def max_lanes(block: Block) -> Block:
     return _reduce_lanes(maximum, block)
 
 
+def _reduce_down(combine: Combine, block: Block) -> Block:
+    while block.height > 1:
+        block = combine(block[: block.height // 2], block[block.height // 2 :])
+    return block
+
+
 @traced
 def sum_rows(block: Block) -> Block:
-    while block.height > 1:
-        block = block[: block.height // 2] + block[block.height // 2 :]
-    return block
+    return _reduce_down(operator.add, block)
+
+
+@traced
+def min_rows(block: Block) -> Block:
+    return _reduce_down(minimum, block)
 
 
 @traced
@@ -90,19 +99,28 @@ def add_squares(total: Block, block: Block) -> Block:
     return total
 
 
-@traced
-def row_totals(block: Block) -> Block:
-    """One row whose lane `i` is the sum of row `i`. Rows share the shuffles, unlike `sum_lanes`."""
+def _reduce_rows(combine: Combine, block: Block) -> Block:
     height = block.height
     if height > block.width:
-        first, second = row_totals(block[: height // 2]), row_totals(block[height // 2 :])
+        first, second = _reduce_rows(combine, block[: height // 2]), _reduce_rows(combine, block[height // 2 :])
         return block.with_rows([shuffle(block.builder, first.rows[0], second.rows[0], range(height))])
     rows = [block[row] for row in range(height)]
     run = 1
     while len(rows) > 1:
-        rows = [operator.add(*_interleave(rows[row], rows[row + 1], run)) for row in range(0, len(rows), 2)]
+        rows = [combine(*_interleave(rows[row], rows[row + 1], run)) for row in range(0, len(rows), 2)]
         run *= 2
-    return _reduce_lanes(operator.add, rows[0], height)
+    return _reduce_lanes(combine, rows[0], height)
+
+
+@traced
+def row_totals(block: Block) -> Block:
+    """One row whose lane `i` is the sum of row `i`. Rows share the shuffles, unlike `sum_lanes`."""
+    return _reduce_rows(operator.add, block)
+
+
+@traced
+def row_maxima(block: Block) -> Block:
+    return _reduce_rows(maximum, block)
 
 
 @traced

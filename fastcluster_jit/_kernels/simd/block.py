@@ -68,14 +68,10 @@ class Block:
         grows = target.itemsize > source.itemsize or source == BOOL
         if source == target:
             return self
-        if source.kind == "f":
-            name = (
-                ("fpext" if grows else "fptrunc")
-                if target.kind == "f"
-                else "fptosi"
-                if target.kind == "i"
-                else "fptoui"
-            )
+        if source.kind == target.kind == "f":
+            name = "fpext" if grows else "fptrunc"
+        elif source.kind == "f":
+            name = "fptosi" if target.kind == "i" else "fptoui"
         elif target.kind == "f":
             name = "sitofp" if source.kind == "i" else "uitofp"
         else:
@@ -135,6 +131,9 @@ class Block:
 
     def __or__(self, other: Operand) -> Block:
         return lanewise(self.builder.or_, *common(self, other))
+
+    def __xor__(self, other: Operand) -> Block:
+        return lanewise(self.builder.xor, *common(self, other))
 
     def __lshift__(self, other: Operand) -> Block:
         return lanewise(self.builder.shl, *common(self, other))

@@ -69,18 +69,28 @@ def _polynomial(x: Block, coefficients: list[float]) -> Block:
     return total
 
 
+def _rounding_shift(x: Block) -> float:
+    return 1.5 * 2.0 ** np.finfo(x.dtype).nmant
+
+
 def _round(x: Block) -> tuple[Block, Block]:
     """The nearest integers, as floats and in the low bits of an integer block."""
-    shift = 1.5 * 2.0 ** np.finfo(x.dtype).nmant
-    shifted = x + shift
-    return shifted - shift, shifted.view(f"i{x.dtype.itemsize}")
+    shifted = x + _rounding_shift(x)
+    return shifted - _rounding_shift(x), shifted.view(f"i{x.dtype.itemsize}")
 
 
 @traced
-def round_to_digits(x: Block, digits: Any) -> tuple[Block, Block]:
-    """The nearest integers as floats, and in the dtype of `digits`, packed into int32 lanes."""
+def round_to_integers(x: Block) -> tuple[Block, Block]:
+    """The nearest integers, as floats and as integers."""
     whole, low_bits = _round(x)
-    return whole, low_bits.astype(digits.dtype).view(np.int32)
+    return whole, low_bits - int(np.array(_rounding_shift(x), x.dtype).view(low_bits.dtype))
+
+
+@traced
+def pack_digits(integers: Block, digits: Any) -> Block:
+    """In the dtype of `digits`, packed into int32 lanes. Beyond its range, they stop at its ends."""
+    limits = np.iinfo(digits.dtype)
+    return minimum(maximum(integers, limits.min), limits.max).astype(digits.dtype).view(np.int32)
 
 
 @traced

@@ -106,9 +106,8 @@ def load(array: TracedArray, index: Any, like: Block | int = 1, count: Operand =
 
 def load_flat(matrix: TracedArray, row: Block, width: int) -> Block:
     """`width` entries from the start of a row on, through the rows that follow it."""
-    pointer = matrix.builder.bitcast(
-        _pointers(matrix, (row, 0), 1, None)[0], llvm_type(matrix.dtype, width).as_pointer()
-    )
+    first = _pointers(matrix, (row, 0), 1, None)[0]
+    pointer = matrix.builder.bitcast(first, llvm_type(matrix.dtype, width).as_pointer())
     return Block(matrix.builder, matrix.dtype, [matrix.builder.load(pointer, align=1)])
 
 
@@ -117,11 +116,30 @@ def store(array: TracedArray, index: Any, block: Block, count: Operand = None) -
     """Write the first `count` lanes, or all, in the array's dtype. Earlier rows win an overlap."""
     block = block.astype(array.dtype)
     pointers = _pointers(array, index, block.width, count)
-    for pointer, row in reversed(list(zip(pointers, block.rows, strict=True))):
-        if count is None:
-            array.builder.store(row, pointer, align=1)
-        else:
-            _masked("store", block, pointer, row, count)
+    writes = list(zip(pointers, block.rows, strict=True))[::-1]
+
+    def write(whole: bool) -> None:
+        for pointer, row in writes:
+            if whole:
+                array.builder.store(row, pointer, align=1)
+            else:
+                _masked("store", block, pointer, row, count)
+
+    if count is None or REGISTER_BYTES == 64:
+        return write(count is None)
+    # Before AVX-512, a masked store can take ten times as long as a plain one.
+    with array.builder.if_else(
+        (full_like(constant(array.builder, INDEX, [[0]]), count) >= block.width).rows[0]
+    ) as ways:
+        for way, whole in zip(ways, (True, False), strict=True):
+            with way:
+                write(whole)
+
+
+@traced
+def item_bytes(array: TracedArray) -> Block:
+    """Unlike `itemsize`, it is known while compiling."""
+    return constant(array.builder, INDEX, [[array.dtype.itemsize]])
 
 
 @traced

@@ -138,7 +138,7 @@ def traced(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 _BINARY = (BlockType, BlockType), (BlockType, types.Number), (types.Number, BlockType)
-for _name in ("add", "sub", "mul", "truediv", "and_", "or_", "lt", "le", "gt", "ge", "eq", "ne"):
+for _name in ("add", "sub", "mul", "truediv", "and_", "or_", "xor", "lt", "le", "gt", "ge", "eq", "ne"):
     _expose(getattr(operator, _name), getattr(operator, _name), *_BINARY)
 _expose(operator.iadd, operator.add, *_BINARY)
 _expose(abs, abs, (BlockType,))

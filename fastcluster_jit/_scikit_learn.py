@@ -1,0 +1,130 @@
+"""The public estimators: those of `_estimators`, joined to scikit-learn's base classes.
+
+Nothing else imports scikit-learn, which takes longer than a whole small job of the command line.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import Any, BinaryIO, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    DensityMixin,
+    TransformerMixin,
+    clone,
+)
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ._estimators import bayesian, bisecting, kmeans, loading, minibatch, mixture
+from ._estimators.base import Data, Estimator
+from ._estimators.centers import CenterEstimator
+from ._estimators.gaussians import MixtureEstimator
+from ._sources.csr import Csr
+
+
+def _may_have_names(X: Any, matrix: Any) -> bool:
+    return not (isinstance(X, np.ndarray) or isinstance(matrix, Csr))
+
+
+class _Conventions(Estimator):
+    """scikit-learn's errors, warnings, column names, tags and clones."""
+
+    _convergence_warning = ConvergenceWarning
+
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "n_features_in_"):
+            check_is_fitted(self)
+
+    def _columns(self, X: Any, matrix: np.ndarray) -> dict[str, Any]:
+        if not _may_have_names(X, matrix):
+            return super()._columns(X, matrix)
+        recorder = BaseEstimator()
+        validate_data(recorder, X, skip_check_array=True)
+        return super()._columns(X, matrix) | {"feature_names_in_": getattr(recorder, "feature_names_in_", None)}
+
+    def _require_same_columns(self, X: Any, matrix: np.ndarray) -> None:
+        # scikit-learn's check takes longer than a small prediction, so skip it where it has nothing to say.
+        named = _may_have_names(X, matrix) or hasattr(self, "feature_names_in_")
+        if named or matrix.shape[1] != getattr(self, "n_features_in_", None):
+            validate_data(self, X, reset=False, skip_check_array=True)
+
+    def _unfitted(self, **changes: Any) -> Self:
+        return clone(self).set_params(**changes)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.sparse = self._takes_sparse
+        return tags
+
+
+class _Clusterer(
+    _Conventions, CenterEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator
+):
+    # `set_output` reaches only the methods that a subclass of TransformerMixin has as its own.
+    transform, fit_transform = CenterEstimator.transform, CenterEstimator.fit_transform
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def _output_format(self) -> str | None:
+        return getattr(self, "_sklearn_output_config", {}).get("transform")
+
+    def _restore(self, attributes: dict[str, Any], state: dict[str, Any]) -> None:
+        super()._restore(attributes, state)
+        self.set_output(transform=state["output"])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class _Mixture(_Conventions, MixtureEstimator, DensityMixin, BaseEstimator):
+    pass
+
+
+class KMeans(kmeans.KMeans, _Clusterer):
+    __doc__ = kmeans.KMeans.__doc__
+
+
+class MiniBatchKMeans(minibatch.MiniBatchKMeans, _Clusterer):
+    __doc__ = minibatch.MiniBatchKMeans.__doc__
+
+
+class BisectingKMeans(bisecting.BisectingKMeans, _Clusterer):
+    __doc__ = bisecting.BisectingKMeans.__doc__
+
+
+class GaussianMixture(mixture.GaussianMixture, _Mixture):
+    __doc__ = mixture.GaussianMixture.__doc__
+
+
+class BayesianGaussianMixture(bayesian.BayesianGaussianMixture, _Mixture):
+    __doc__ = bayesian.BayesianGaussianMixture.__doc__
+
+
+def k_means(
+    X: Data, n_clusters: int, *, sample_weight: ArrayLike | None = None, return_n_iter: bool = False, **parameters: Any
+) -> tuple[Any, ...]:
+    """Fit `KMeans(n_clusters, **parameters)`. Returns the centres, the labels, the inertia and perhaps `n_iter_`."""
+    model = KMeans(n_clusters, **parameters)
+    labels = model.fit_predict(X, sample_weight=sample_weight)
+    return (model.cluster_centers_, labels, model.inertia_, model.n_iter_)[: 4 if return_n_iter else 3]
+
+
+def load(path: str | os.PathLike[str] | BinaryIO) -> Any:
+    """Open a model that `save` wrote, from a path or an open file. Nothing in the file is run as code.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a saved model, or comes from a newer release.
+    """
+    return loading.load(path, (KMeans, MiniBatchKMeans, BisectingKMeans, GaussianMixture, BayesianGaussianMixture))
