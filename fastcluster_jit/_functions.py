@@ -14,7 +14,8 @@ from ._models.covariances import COVARIANCE_TYPES
 from ._models.gaussians import Gaussians, as_factors, as_mixing_weights
 from ._models.metrics import METRICS
 from ._sources.arrays import as_centers, as_labels, as_matrix, as_parameter, as_weights, common_dtype
-from ._sources.options import Seed, as_count, as_generator, as_workers, choose, require_memory
+from ._sources.memory import require_memory
+from ._sources.options import Seed, as_count, as_generator, as_workers, choose
 from ._sources.sparse_points import as_points
 
 

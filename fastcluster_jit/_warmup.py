@@ -12,7 +12,7 @@ from ._estimators.bisecting import BisectingKMeans
 from ._estimators.kmeans import KMeans
 from ._estimators.minibatch import MiniBatchKMeans
 from ._estimators.mixture import GaussianMixture
-from ._functions import silhouette_samples
+from ._functions import assign, silhouette_samples
 from ._kernels.runtime.threads import load_parallel_loop
 from ._models.metrics import METRICS
 from ._sources.streams import from_chunks
@@ -27,6 +27,7 @@ def _exercise_kmeans(X: np.ndarray, metric: str) -> None:
         model = KMeans(n_clusters, metric=metric, random_state=0).fit(rows)
         model.score(rows)
         model.transform(rows[:1])
+    assign(X.reshape(-1, 2), X[:32, :2], metric=metric)
     KMeans(2, metric=metric, random_state=0).fit(X[:1024, :2].repeat(64, axis=0))
     for n_columns in (1, 2):
         KMeans(2, metric=metric, refine="thorough", random_state=0).fit(X[:16, :n_columns])
@@ -54,6 +55,5 @@ def warmup(dtypes: Iterable[DTypeLike] = (np.float32, np.float64)) -> None:
         for metric in METRICS:
             _exercise_kmeans(X, metric)
         for covariance_type in ("full", "diag"):
-            GaussianMixture(2, covariance_type=covariance_type, max_iter=1, tol=0, random_state=0).fit_predict(
-                X[:64, :2]
-            )
+            mixture = GaussianMixture(2, covariance_type=covariance_type, max_iter=1, tol=0, random_state=0)
+            mixture.fit_predict(X[:64, :2])

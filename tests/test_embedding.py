@@ -234,7 +234,7 @@ def test_warmup_leaves_nothing_to_compile():
             X = rng.standard_normal((5000, n_columns), np.float32)
             for metric in ("euclidean", "manhattan", "cosine"):
                 fcj.KMeans(k, metric=metric, max_iter=3, tol=0).fit(X, sample_weight=rng.random(5000)).transform(X)
-                fcj.assign(X, X[:k], metric=metric)
+                fcj.assign(X.repeat(4, axis=0), X[:k], metric=metric)
                 for rows in (X[:500], scipy.sparse.csr_array(X[:500] * (X[:500] > 0))):
                     for estimator in (fcj.KMeans, fcj.MiniBatchKMeans, fcj.BisectingKMeans):
                         estimator(k, metric=metric, max_iter=2, tol=0).fit(rows).predict(rows)

@@ -136,7 +136,8 @@ def test_a_callable_init_is_called_for_each_start(rng):
         calls.append(random_state.randint(10**9))
         return X[:n_clusters]
 
-    assert_same_fit(fcj.KMeans(3, init=first_rows).fit(X), fcj.KMeans(3, init=X[:3]).fit(X))
+    # An array as init turns the search off, which would round the sums in another order.
+    assert_same_fit(fcj.KMeans(3, init=first_rows, refine=None).fit(X), fcj.KMeans(3, init=X[:3]).fit(X))
     assert len(set(calls)) == 10
 
 

@@ -13,7 +13,9 @@ from support import COVARIANCE_TYPES, DTYPES, METRICS, assert_nearest, blobs, mi
 
 import fastcluster_jit as fcj
 from fastcluster_jit import reference
-from fastcluster_jit._fit.nearest import runner_up
+from fastcluster_jit._fit.bounded import BoundedLayout
+from fastcluster_jit._fit.costs import runner_up
+from fastcluster_jit._kernels.norms import Squared
 from fastcluster_jit._models import metrics
 from fastcluster_jit._sources.points import Points, Workers
 from fastcluster_jit._sources.repeats import collapse
@@ -31,6 +33,9 @@ SORTED = {"_fit.boxed._SORT_FROM_CLUSTERS": 1, "_fit.boxed._SORT_FROM_ROWS": 1}
 NO_SCREEN = {"_fit.screening._FROM_CLUSTERS": 10**9}
 INT16 = {"_fit.screening._FROM_CLUSTERS": 1, "_fit.screening._INT8_FROM_PRODUCTS": 10**9}
 INT8 = {f"_fit.screening._{name}": 1 for name in ("FROM_CLUSTERS", "INT8_FROM_PRODUCTS", "INT8_FROM_COLUMNS")}
+SCREENED_POOLS = {f"_fit.bounded._SCREEN_FROM_{name}": 1 for name in ("CANDIDATES", "ROW_BYTES")}
+SCREENED_PASS = {"_fit.nearest._screen_pays": lambda points, centers: True}
+BOXED_PASS = {"_fit.nearest._BOXES_FROM_CLUSTERS": 1, "_fit.nearest._BOXES_FROM_ROWS": 1}
 STRATEGIES = {
     "unsorted boxes": (NARROW, {"_fit.boxed._SORT_FROM_CLUSTERS": 10**9}),
     "sorted boxes": (NARROW, SORTED),
@@ -106,13 +111,56 @@ def test_screened_assign_has_the_plain_labels(screen, dtype, seed, kind, n_rows,
     centers = X[rng.integers(n_rows, size=n_clusters)]
     with forced(NO_SCREEN):
         plain_labels, plain_distances = fcj.assign(X, centers)
-    with forced(screen | {"_fit.nearest._screen_pays": lambda points, centers: True}):
+    with forced(screen | SCREENED_PASS):
         labels, distances = fcj.assign(X, centers)
         model = fcj.KMeans()
         model.cluster_centers_ = centers
         assert_array_equal(model.predict(X), plain_labels)
     assert_array_equal(labels, plain_labels)
     assert_allclose(distances, plain_distances, rtol=tolerance(dtype))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("metric", METRICS)
+@given(seeds, kinds, row_counts, st.sampled_from(NARROW), cluster_counts, st.booleans())
+def test_assign_by_boxes_has_the_plain_results(metric, dtype, seed, kind, n_rows, n_columns, n_clusters, ordered):
+    rng = np.random.default_rng(seed)
+    X = awkward_rows(rng, kind, 5 * n_rows, n_columns, dtype)
+    X, centers = X[np.argsort(X[:, 0])] if ordered else X, X[rng.integers(len(X), size=n_clusters)]
+    plain = fcj.assign(X, centers, metric=metric)
+    with forced(BOXED_PASS):
+        assert_array_equal(fcj.assign(X, centers, metric=metric), plain)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("thresholds", [BOXED_PASS, INT16 | SCREENED_PASS], ids=["boxes", "screen"])
+def test_a_pruned_pass_refuses_what_is_not_finite(thresholds, value, rng):
+    X = np.sort(blobs(rng, 3000, 8), axis=0)
+    model = fcj.KMeans(20, random_state=0).fit(X)
+    for row in (0, 1111, 2999):
+        spoiled = X.copy()
+        spoiled[row, 5] = value
+        with forced(thresholds), pytest.raises(ValueError, match=f"row {row}, column 5"):
+            model.predict(spoiled)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("screen", [INT16, INT8], ids=["int16", "int8"])
+@given(seeds, kinds, row_counts, st.sampled_from(WIDE), cluster_counts)
+def test_a_screened_table_has_every_cost_that_lowers_one(screen, dtype, seed, kind, n_rows, n_columns, n_candidates):
+    rng = np.random.default_rng(seed)
+    points = vet(Points(awkward_rows(rng, kind, n_rows, n_columns, dtype), Workers(2)))[0]
+    rows, picks = points.gather_all(), rng.integers(n_rows, size=n_candidates)
+    exact, costs = reference.costs(rows, rows[picks]), np.zeros((points.n_tiles, 64), points.dtype)
+    # Each row's cost is just above that to one of the candidates, which is the closest call.
+    present = costs.reshape(-1)[:n_rows]
+    present[:] = exact[np.arange(n_rows), rng.integers(n_candidates, size=n_rows)] * (1 + 4 * tolerance(dtype))
+    with forced(screen | SCREENED_POOLS):
+        table, useful = BoundedLayout(points, Squared(), n_candidates, True).candidates(picks, costs)
+    tiles = np.arange(points.n_tiles)
+    filled = useful[tiles // 16] >> tiles[:, None] % 16 & 1
+    found = np.where(filled[:, :, None], table, np.inf).transpose(0, 2, 1).reshape(-1, n_candidates)[:n_rows]
+    assert_allclose(np.minimum(found, present[:, None]), np.minimum(exact, present[:, None]), rtol=tolerance(dtype))
 
 
 def check_steps(X, start, metric, weights, n_steps=7):

@@ -2,11 +2,12 @@
 
 import csv
 import itertools
+import warnings
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import COVARIANCE_TYPES, METRICS, assert_same_partition, blobs, groups
+from support import COVARIANCE_TYPES, METRICS, assert_same_fit, assert_same_partition, blobs, groups
 
 import fastcluster_jit as fcj
 from fastcluster_jit import reference
@@ -193,3 +194,29 @@ def test_steps_are_plain_em_with_no_tolerance(rng):
     start = {"weights_init": [0.5, 0.5], "means_init": X[:2], "precisions_init": [np.eye(2)] * 2}
     model = fcj.GaussianMixture(2, tol=0, max_iter=30, reg_covar=0, refine="thorough", **start).fit(X)
     assert_allclose(model.means_, reference.gaussian_mixture(X, *start.values(), n_iter=30).means, atol=1e-11)
+
+
+def test_starts_prepared_side_by_side_do_not_depend_on_the_threads(rng):
+    X = blobs(rng, 2000, 20, n_blobs=40)
+    one, two = (fcj.KMeans(12, n_init=5, random_state=3, n_threads=n_threads) for n_threads in (1, 2))
+    ends = {step.start: step.objective for step in two.iterate(X)}
+    assert_same_fit(one.fit(X), two)
+    assert len(set(ends.values())) > 1 and two.inertia_ == min(ends.values())
+    assert ends[0] == fcj.KMeans(12, random_state=3).fit(X).inertia_
+
+
+@pytest.mark.parametrize("tol", [0, 1e-4, 1e-2])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_rehearsed_fit_ends_at_the_step_that_real_ones_do(tol, seed, monkeypatch):
+    X = blobs(np.random.default_rng(seed), 40 + 30 * seed, 3)
+    fixed_point = fcj.KMeans(4, init=X[:4], tol=0).fit(X)
+
+    def endings():
+        limits = [(X[:4], fixed_point.n_iter_ + change) for change in (-1, 0, 9)] + [(fixed_point.cluster_centers_, 9)]
+        with warnings.catch_warnings(action="ignore"):
+            fits = [fcj.KMeans(4, init=init, tol=tol, max_iter=most).fit(X) for init, most in limits]
+        return [(fit.n_iter_, fit.converged_, fit.labels_.tolist()) for fit in fits]
+
+    rehearsed = endings()
+    monkeypatch.setattr("fastcluster_jit._fit.small._MOST_WORK", 0)
+    assert rehearsed == endings()

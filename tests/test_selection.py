@@ -24,6 +24,14 @@ def test_silhouettes_agree_with_scikit_learn(metric, rng):
     )
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("sizes", [[128, 128, 1], [1, 1, 300, 27, 55], [3] * 100, [127, 129, 128, 5]])
+def test_silhouettes_of_wide_rows_whose_clusters_end_anywhere_in_a_slab(metric, sizes, rng):
+    X, labels = blobs(rng, sum(sizes), 130), rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    expected = fcj.reference.silhouette_samples(X, labels, metric=metric)
+    assert_allclose(fcj.silhouette_samples(X, labels, metric=metric), expected, atol=1e-12)
+
+
 @pytest.mark.parametrize(
     ("labels", "message"), [([0] * 4, "is 1"), ([0, 1, 2, 3], "is 4"), ([0, 1], "shape"), ([0, 1, 1, np.nan], "NaN")]
 )

@@ -13,7 +13,7 @@ import scipy  # It imports its slow parts only when they are used.
 
 from .._atomic import replacing
 from .._sources.csr import Csr
-from .._sources.options import require_memory
+from .._sources.memory import require_memory
 
 FORMAT, VERSION = "fastcluster_jit", 1
 _HEADER = "model.json"

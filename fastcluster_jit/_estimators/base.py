@@ -1,4 +1,4 @@
-"""What the estimators share: running the loop, and taking input of every kind."""
+"""What all estimators share: taking input of every kind, and being saved."""
 
 from __future__ import annotations
 
@@ -6,47 +6,23 @@ import copy
 import functools
 import inspect
 import os
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any, BinaryIO, NamedTuple, Self
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._fit.loop import Loop, State
 from .._sources.arrays import as_matrix, as_parameter, as_weights, require_finite, weighted_sum
 from .._sources.blocks import Block, Blocks
-from .._sources.csr import Csr
 from .._sources.options import as_count, as_thread_count, as_verbosity, require_enough_rows
 from .._sources.passes import Passes, add, as_blocks
 from .._sources.streams import Stream
+from .batches import Batch
 from .progress import Progress, progress_of
 
 Data = ArrayLike | Stream  # Dask collections count as array-like.
 Shapes = dict[str, tuple[int, ...]]
-
-
-class Rows(NamedTuple):
-    X: Any
-    weights: Any
-
-
-def joined(earlier: Rows | None, batch: Rows) -> Rows:
-    """A copy of the rows of both that have weight."""
-    parts, part_weights = zip(*filter(None, (earlier, batch)), strict=True)
-    X = Csr.stacked(parts) if any(isinstance(part, Csr) for part in parts) else np.concatenate(parts)
-    weights = np.concatenate(part_weights)
-    return Rows(X, weights) if weights.all() else Rows(X[weights > 0], weights[weights > 0])
-
-
-def restored_rows(saved: Any, model: Estimator) -> Rows | None:
-    if saved is None:
-        return None
-    X = model._matrix(saved[0])
-    if X.shape[1] != model.n_features_in_:
-        raise ValueError(f"its pending rows have {X.shape[1]} columns, and not {model.n_features_in_}")
-    return Rows(X, as_weights(saved[1], len(X)))
 
 
 def _for_block(model: Estimator, method: str, block: Block) -> np.ndarray:
@@ -155,13 +131,13 @@ class Estimator:
         require_enough_rows(passes.n_rows, passes.size, count, name)
         return passes
 
-    def _batch(self, X: Any, sample_weight: Any) -> tuple[Rows, dict[str, Any]]:
+    def _batch(self, X: Any, sample_weight: Any) -> tuple[Batch, dict[str, Any]]:
         """The rows of a call of `partial_fit`, and the attributes that describe them if they are the first."""
         first = not hasattr(self, "n_features_in_")
         matrix = self._matrix(X) if first else self._matrix_like_fit(X)
         require_finite(matrix, "X")
         weights = as_weights(1 if sample_weight is None else sample_weight, len(matrix))
-        return Rows(matrix, weights), self._columns(X, matrix) if first else {}
+        return Batch(matrix, weights), self._columns(X, matrix) if first else {}
 
     def _set(self, attributes: dict[str, Any]) -> None:
         """Set all fitted attributes at once, so that a failure leaves the estimator as it was. None removes one."""
@@ -210,67 +186,3 @@ class Estimator:
         totals = blocks.reduce(task, add, as_thread_count(self.n_threads))
         self._require_same_names(blocks)
         return totals
-
-
-class IterativeEstimator(Estimator):
-    max_iter: int
-    tol: float
-    _unconverged = "The fit did not converge within max_iter={}. Raise max_iter or tol."
-
-    def _loop(self, matrix: np.ndarray, sample_weight: Any) -> Loop[Any]:
-        """Check everything, and set up a fit without changing the estimator."""
-        raise NotImplementedError
-
-    def _pass_loop(self, blocks: Blocks) -> tuple[Loop[Any], Passes]:
-        """The same for rows that are seen only in passes."""
-        raise NotImplementedError
-
-    def _attributes(self, state: State[Any]) -> dict[str, Any]:
-        """The fitted attributes that are particular to the estimator."""
-        raise NotImplementedError
-
-    def _step(self, state: State[Any]) -> Any:
-        raise NotImplementedError
-
-    def _concerns(self, state: State[Any]) -> Iterator[str]:
-        if state.solver.cycling:
-            yield f"The labels began to repeat after {state.iteration} iterations without converging."
-        elif not state.solver.converged and self.tol > 0 and self.max_iter > 0:
-            yield self._unconverged.format(self.max_iter)
-
-    def _prepare(self, X: Any, sample_weight: Any) -> tuple[Loop[Any], dict[str, Any]]:
-        blocks = self._blocks(X, sample_weight)
-        if blocks is not None:
-            loop, passes = self._pass_loop(blocks)
-            return loop, self._pass_columns(blocks, passes)
-        matrix = self._matrix(X)
-        return self._loop(matrix, sample_weight), self._columns(X, matrix)
-
-    def _publish(self, state: State[Any], columns: dict[str, Any]) -> None:
-        self._set(
-            self._attributes(state) | columns | {"n_iter_": state.iteration, "converged_": state.solver.converged}
-        )
-
-    def _conclude(self, state: State[Any], columns: dict[str, Any]) -> None:
-        # Warnings come first, since a filter may turn them into errors.
-        for concern in self._concerns(state):
-            warnings.warn(concern, self._convergence_warning, stacklevel=4)
-        self._publish(state, columns)
-
-    def _fit(self, X: Any, sample_weight: Any) -> None:
-        with self._progress() as progress:
-            loop, columns = self._prepare(X, sample_weight)
-            best = progress.finish(loop)
-        self._conclude(best, columns)
-
-    def _iterate(self, X: Any, sample_weight: Any) -> Iterator[Any]:
-        loop, columns = self._prepare(X, sample_weight)
-
-        def steps() -> Iterator[Any]:
-            with self._progress() as progress:
-                for state in progress.follow(loop):
-                    self._publish(state, columns)
-                    yield self._step(state)
-            self._conclude(loop.best, columns)
-
-        return steps()

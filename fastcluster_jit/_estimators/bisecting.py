@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._fit import distances
-from .._fit.bisecting import Bisection, Cutter, Tree, plusplus_pairs, random_pairs
+from .._fit.bisecting import Bisection, Tree
+from .._fit.cutting import Cutter, plusplus_pairs, random_pairs
 from .._fit.kmeans import Problem
 from .._fit.lloyd import to_source_order
 from .._fit.loop import Loop

@@ -31,7 +31,8 @@ from .._sources.options import (
     choose,
 )
 from .._sources.passes import Passes
-from .base import Data, IterativeEstimator, Shapes
+from .base import Data, Shapes
+from .iterative import IterativeEstimator
 
 
 class MixtureStep(NamedTuple):

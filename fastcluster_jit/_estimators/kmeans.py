@@ -18,13 +18,15 @@ from .._fit.loop import Loop, State
 from .._fit.pass_lloyd import PassLloyd
 from .._fit.pass_samples import draw_sample
 from .._fit.refinement import REFINEMENTS, Recipe
+from .._fit.starts import prepared_starts
 from .._models.centers import CenterRule, means
 from .._sources.arrays import as_weights
 from .._sources.blocks import Blocks
 from .._sources.options import Seed, as_count, as_generator, as_non_negative, as_workers, choose
 from .._sources.passes import Passes
-from .base import Data, IterativeEstimator
+from .base import Data
 from .centers import CenterEstimator, as_start, called_init, check_unused_options, too_few_distinct_rows
+from .iterative import IterativeEstimator
 
 _SEEDERS = {"k-means++": seeding.plusplus_rows, "random": seeding.random_rows}
 
@@ -181,10 +183,12 @@ class KMeans(CenterEstimator, IterativeEstimator):
                 return problem.from_user(start)
             return problem.from_user(called_init(init, matrix, n_clusters, rng))
 
-        def solver() -> KMeansSolver:
+        def solver(recipe: Recipe) -> KMeansSolver:
             return KMeansSolver.of(problem, recipe, begin(recipe, seeder or users_centers))
 
-        return Loop(solver, n_starts, recipe.max_iter)
+        # A user's function may not be safe to call from two threads.
+        solvers = prepared_starts(recipe, n_starts, solver) if seeder else map(solver, [recipe] * n_starts)
+        return Loop(solvers.__next__, n_starts, recipe.max_iter)
 
     def _pass_loop(self, blocks: Blocks) -> tuple[Loop[Clustering], Passes]:
         """Starts and searches run on a sample of all the blocks. The best then converges on every row."""
@@ -214,6 +218,6 @@ class KMeans(CenterEstimator, IterativeEstimator):
 
     def _concerns(self, state: State[Any]) -> Iterator[str]:
         yield from super()._concerns(state)
-        n_found = np.count_nonzero(state.solver.lloyd.sums.counts)  # type: ignore[attr-defined]
+        n_found = np.count_nonzero(state.solver.run.cluster_weights())  # type: ignore[attr-defined]
         if n_found < self.n_clusters and state.solver.converged:
             yield too_few_distinct_rows(n_found, self.n_clusters)

@@ -30,7 +30,8 @@ from .._sources.options import (
 )
 from .._sources.points import Points
 from .._sources.vetting import required
-from .base import Data, Rows, Shapes, joined, restored_rows
+from .base import Data, Shapes
+from .batches import Batch, joined, restored_rows
 from .centers import CenterEstimator
 from .kmeans import KMeans
 from .progress import Progress
@@ -86,7 +87,7 @@ class MiniBatchKMeans(CenterEstimator):
     """
 
     _averages: Averages | None  # In the user's units.
-    _pending: Rows | None  # Rows that were too few to start from, or to take medians of.
+    _pending: Batch | None  # Rows that were too few to start from, or to take medians of.
     _rng: np.random.Generator
 
     def __init__(
@@ -237,7 +238,7 @@ class MiniBatchKMeans(CenterEstimator):
         progress.finish(Loop(lambda: solver, 1, max_iter * len(X) // batch_size))
         return solver.state.scaled(1 / scale, learner.norm), math.ceil(solver.state.n_steps * batch_size / len(X))
 
-    def _outcome(self, averages: Averages, dtype: np.dtype, rows: Rows | None, total_weight: float) -> dict[str, Any]:
+    def _outcome(self, averages: Averages, dtype: np.dtype, rows: Batch | None, total_weight: float) -> dict[str, Any]:
         metric = self._metric()
         centers = averages.centers(dtype, metric.unit_rows).copy()
         attributes = {"cluster_centers_": centers, "inertia_": averages.usual_cost * metric.cost_factor * total_weight}
@@ -255,12 +256,12 @@ class MiniBatchKMeans(CenterEstimator):
         rng, n_clusters = as_generator(self.random_state), as_count(self.n_clusters, "n_clusters")
         if blocks is None:
             matrix = self._matrix(X)
-            rows = Rows(matrix, as_weights(sample_weight, len(matrix)))
+            rows = Batch(matrix, as_weights(sample_weight, len(matrix)))
             columns = self._columns(X, matrix)
             total_weight = len(matrix) if rows.weights is None else rows.weights.sum()
         else:
             passes = self._passes(blocks, n_clusters, "n_clusters", self._metric().unit_rows)
-            rows = Rows(*draw_sample(passes.in_range()[0], self._metric().norm, n_clusters, rng))
+            rows = Batch(*draw_sample(passes.in_range()[0], self._metric().norm, n_clusters, rng))
             columns, total_weight = self._pass_columns(blocks, passes), passes.total_weight
         averages, n_iter = self._fit_rows(*rows, rng, blocks is not None, progress)
         attributes = self._outcome(averages, common_dtype(rows.X), rows if blocks is None else None, total_weight)
@@ -284,4 +285,5 @@ class MiniBatchKMeans(CenterEstimator):
             as_count(saved["n_steps"], "n_steps", 0),
         )
         rng = state["rng"] and as_generator(state["rng"])
-        return {"_averages": averages, "_pending": restored_rows(state["pending"], self), "_rng": rng}
+        pending = restored_rows(state["pending"], self.n_features_in_, sparse=True)
+        return {"_averages": averages, "_pending": pending, "_rng": rng}

@@ -16,7 +16,8 @@ from .._models.covariances import CovarianceType
 from .._models.gaussians import Gaussians, as_factors, as_mixing_weights
 from .._sources.arrays import as_parameter, at_least
 from .._sources.options import Seed, as_count, as_positive, as_workers
-from .base import Data, Shapes, joined, restored_rows
+from .base import Data, Shapes
+from .batches import joined, restored_rows
 from .gaussians import MixtureEstimator
 
 _FIRST_ROWS = 10
@@ -188,4 +189,4 @@ class GaussianMixture(MixtureEstimator):
         history = History(as_positive(running["weight"], "weight"), as_count(running["n_steps"], "n_steps"), scales)
         weights, means, covariances = arrays
         model = Gaussians(kind, weights, means, covariances, factors)
-        return {"_running": (model, history), "_pending": restored_rows(state["pending"], self)}
+        return {"_running": (model, history), "_pending": restored_rows(state["pending"], shape[1], sparse=False)}

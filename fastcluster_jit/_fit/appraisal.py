@@ -9,10 +9,10 @@ import numpy as np
 from .._kernels.appraisal import SPLIT_STEPS, Appraise
 from .._kernels.norms import Squared
 from .._sources.points import Points
+from .costs import runner_up
 from .distances import unit_centers
 from .halves import draw_from_each, halving
 from .lloyd import Lloyd
-from .nearest import runner_up
 from .rehearsal import Rehearsal
 
 Run = Lloyd | Rehearsal

@@ -6,9 +6,11 @@ import numpy as np
 
 from .._kernels.bounds import AssignByBounds, Bounds, NoScreen, Screen
 from .._kernels.boxes import FAN
+from .._kernels.candidates import FillTable, TabledCandidates
+from .._kernels.meters import Meter
 from .._kernels.norms import Norm
 from .._kernels.rows import TILE
-from .._kernels.seeding import FillTable, TabledCandidates
+from .._kernels.screened_table import FillTableByScreen
 from .._sources.buffers import aligned_empty
 from .._sources.points import SMALL, Points, ceil_div, in_place
 from .groups import CenterGroups
@@ -16,6 +18,9 @@ from .screening import Rounder
 
 _MOST_GROUPS = 256
 _LARGEST_TABLE = 128
+# A small pool comes early, when most pairs need exact costs. Short rows gain too little from rounding.
+_SCREEN_FROM_CANDIDATES = 24
+_SCREEN_FROM_ROW_BYTES = 384
 
 
 class BoundedLayout:
@@ -64,12 +69,21 @@ class BoundedLayout:
         return min(_LARGEST_TABLE, budget // (points.size * points.dtype.itemsize))
 
     def candidates(self, positions: np.ndarray, costs: np.ndarray) -> TabledCandidates:
-        points = self._clean_points()
+        points = self.points
+        pays = len(positions) >= _SCREEN_FROM_CANDIDATES and points.n_bytes >= _SCREEN_FROM_ROW_BYTES * points.size
+        rounded = self._rounded_points() if pays else None
         if self._table.shape[1] < len(positions):
             del self._table
             self._table = aligned_empty((points.n_tiles, len(positions), TILE), points.dtype)
         candidates = TabledCandidates(self._table, np.zeros((ceil_div(points.n_tiles, FAN), len(positions)), np.int64))
-        task = FillTable(points.rows, self.norm, points.gather(positions), costs, candidates)
+        chosen = points.gather(positions)
+        task: FillTable | FillTableByScreen
+        if rounded and (groups := CenterGroups(points, self.norm, chosen, 1, rounded[0])).update(chosen, rounds=True):
+            meter, panels = Meter(points.rows, self.norm, chosen), groups.rounded._replace(rows=in_place(rounded[1]))
+            task = FillTableByScreen(meter, panels, 2e-6 + groups.groups.margin, costs, candidates)
+        else:
+            rows = (points if self._rounded else self._clean_points()).rows
+            task = FillTable(rows, self.norm, chosen, costs, candidates)
         points.run(task, FAN * TILE, points.n_columns * (0.5 + len(positions) / 32))
         return candidates
 

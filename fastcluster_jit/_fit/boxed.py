@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from .._kernels.boxes import FAN, HIGH, LOW, AssignByBoxes, BuildTiles, Tiles
+from .._kernels.candidates import BoxedCandidates
 from .._kernels.norms import Norm
 from .._kernels.rows import TILE
-from .._kernels.seeding import BoxedCandidates
 from .._kernels.sorting import SEGMENT, SortRows
 from .._sources.buffers import aligned_empty
 from .._sources.points import Points, ceil_div
 from .bounded import BoundedAssigner, BoundedLayout
+from .nearest import corner_margin
 from .screening import Rounder
 
 _CHUNK = TILE * FAN * FAN
@@ -78,7 +79,7 @@ class BoxedAssigner:
         n_tiles = layout.points.n_tiles
         self.labels = np.zeros(n_tiles * TILE, np.int32)
         self._owners = np.full(n_tiles, -1, np.int32)
-        self._margin = 4.0 * (layout.points.n_columns + 2) * float(np.finfo(layout.points.dtype).eps)
+        self._margin = corner_margin(layout.points)
 
     def assign(self, centers: np.ndarray) -> np.ndarray:
         layout, points = self._layout, self._layout.points

@@ -8,12 +8,13 @@ from .._kernels.norms import Squared
 from .._kernels.runtime.threads import Workers
 from .._models.metrics import Metric
 from .._sources.arrays import FLOAT64, common_dtype
-from .._sources.options import require_memory
+from .._sources.memory import require_memory
 from .._sources.points import Points
 from .._sources.sparse_points import as_points
 from .._sources.vetting import vet
 from .bisecting import Tree
-from .nearest import all_costs, nearest
+from .costs import all_costs
+from .nearest import nearest
 from .sparse import sizes
 
 

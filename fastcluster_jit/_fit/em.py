@@ -11,7 +11,7 @@ from .._models.gaussians import Gaussians
 from .._models.priors import Prior
 from . import loop
 from .acceleration import Accelerator
-from .mixture_problem import MixtureSteps
+from .mixture_steps import MixtureSteps
 from .scales import Scales
 from .variational import VariationalSteps
 

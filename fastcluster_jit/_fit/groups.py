@@ -44,7 +44,7 @@ def rounding_margin(centers: np.ndarray) -> float:
 
 def _dense_share(panels: np.ndarray, groups: Groups) -> float:
     """The share of pairs above which it is quicker to compute them all."""
-    steps = panels[0].nbytes * groups.panels_per_group / 128
+    steps = max(panels[0].nbytes * groups.panels_per_group / 128, 1)
     return min((steps + 3) / (steps + _LISTING_STEPS), 0.99)
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._kernels.meters import ChooseHalves, DrawFromEach
+from .._kernels.halves import ChooseHalves, DrawFromEach
 from .._kernels.norms import Norm
 from .._kernels.rows import TILE
 from .._models.centers import CenterRule
 from .._sources.points import Points
+from .costs import drift_bounds, meter_for
 from .groups import rounding_margin
 from .lloyd import Lloyd
-from .nearest import drift_bounds, meter_for
 
 
 class _Halves:
@@ -36,10 +36,8 @@ class _Halves:
         self._centers, steps_per_row = centers, 4 + points.entries_per_row / 4
         chunk_size, moved = points.chunk_size(steps_per_row), np.empty(points.n_tiles, np.int64)
         # Sparse costs are summed in float64, and rounded once.
-        meter, margin = (
-            meter_for(points, self.norm, centers),
-            rounding_margin(centers[:, : 64 if points.sparse else None]),
-        )
+        margin = rounding_margin(centers[:, : 64 if points.sparse else None])
+        meter = meter_for(points, self.norm, centers)
         task = ChooseHalves(meter, self._travelled, margin, chunk_size, self.labels, self._safe_until, moved)
         points.run(task, chunk_size, steps_per_row)
         return moved

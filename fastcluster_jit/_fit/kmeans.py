@@ -14,7 +14,8 @@ from .._models.centers import CenterRule, in_float32
 from .._models.metrics import Metric
 from .._sources.arrays import common_dtype
 from .._sources.csr import Csr
-from .._sources.options import count_weighted, require_enough_rows, require_memory
+from .._sources.memory import require_memory
+from .._sources.options import count_weighted, require_enough_rows
 from .._sources.passes import Passes
 from .._sources.points import Points, ceil_div
 from .._sources.repeats import collapse
@@ -22,7 +23,7 @@ from .._sources.sparse_points import as_points
 from .._sources.vetting import required, rows_that_count, vet
 from . import distances
 from .layouts import Layout, arrange
-from .lloyd import Lloyd, to_source_order
+from .lloyd import to_source_order
 
 
 class Clustering(NamedTuple):
@@ -83,8 +84,8 @@ class Units:
             self.to_user(centers), None, sizes if self.weighted else sizes.astype(np.int64), self.inertia(loss)
         )
 
-    def clustering(self, lloyd: Any) -> Clustering:
-        return self.summary(lloyd.centers.copy(), lloyd.sums.weights, lloyd.loss())
+    def clustering(self, run: Any) -> Clustering:
+        return self.summary(run.centers.copy(), run.cluster_weights(), run.loss())
 
 
 class Problem(Units):
@@ -126,9 +127,9 @@ class Problem(Units):
             labels[rows] = predict(self._X[rows])
         return labels
 
-    def clustering(self, lloyd: Lloyd) -> Clustering:
-        clustering, workers = super().clustering(lloyd), self.points.workers
+    def clustering(self, run: Any) -> Clustering:
+        clustering, workers = super().clustering(run), self.points.workers
         labels = self.every_label(
-            lloyd.source_labels(), lambda X: distances.assign(X, clustering.centers, self.metric, workers, False)[0]
+            run.source_labels(), lambda X: distances.assign(X, clustering.centers, self.metric, workers, False)[0]
         )
         return clustering._replace(labels=labels)

@@ -10,15 +10,15 @@ from typing import Self
 import numpy as np
 
 from .._kernels.norms import Squared
-from .._kernels.recenter import is_settled, is_small_step
 from .._kernels.sorting import SEGMENT, Unsort
+from .._kernels.stopping import is_settled, is_small_step
 from .._models.centers import CenterRule
 from .._models.sparse_sums import SparseSums, sums_of
 from .._models.sums import ClusterSums, Sums
 from .._sources.points import Points
 from . import loop
+from .costs import own_costs
 from .layouts import AssignerSource
-from .nearest import own_costs
 
 
 def costliest(costs: np.ndarray, source_rows: np.ndarray, count: int, unit: bool) -> np.ndarray:
@@ -107,6 +107,9 @@ class LloydSteps(ABC):
         loop.run(self, max_iter)
         return self
 
+    def cluster_weights(self) -> np.ndarray:
+        return self.sums.weights
+
     def loss(self) -> float:
         return float(self.cluster_costs().sum())
 
@@ -153,9 +156,6 @@ class Lloyd(LloydSteps):
 
     def source_labels(self) -> np.ndarray:
         return to_source_order(self.points, self.labels if len(self.points.index) else self.labels.copy())
-
-    def cluster_weights(self) -> np.ndarray:
-        return self.sums.weights
 
     def row_costs(self) -> np.ndarray:
         return own_costs(self.points, self.layout.norm, self.centers, self.labels)

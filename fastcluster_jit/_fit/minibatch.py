@@ -12,7 +12,8 @@ from .._models.sparse_sums import sums_of
 from .._sources.points import Points
 from .._sources.sparse_points import SparsePoints
 from .coresets import as_sample
-from .nearest import all_costs, nearest, runner_up
+from .costs import all_costs, runner_up
+from .nearest import nearest
 from .seeding import draw_by_weight
 
 _SURPRISE = 2  # A batch whose rows cost this many times the usual may hold a cluster that has no centre.

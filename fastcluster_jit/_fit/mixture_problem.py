@@ -1,155 +1,25 @@
-"""The rows of a mixture's fit, and one iteration of EM on them."""
+"""The rows of a mixture's fit, in memory."""
 
 from __future__ import annotations
 
 import copy
 import functools
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels.runtime.threads import Workers
 from .._models import moments
 from .._models.covariances import CovarianceType
-from .._models.gaussians import OVERFLOWED, Gaussians
-from .._models.moments import Statistics
-from .._sources.arrays import FLOAT32, FLOAT64
-from .._sources.options import count_weighted, require_enough_rows, require_memory
+from .._models.gaussians import Gaussians
+from .._sources.options import count_weighted, require_enough_rows
 from .._sources.points import NO_INDEX, Points
 from .._sources.vetting import required, rows_that_count, vet
+from .mixture_steps import (
+    MixtureSteps,
+    require_room,
+    require_variance,
+)
 from .scales import Scales, column_scales
-
-_DEAD_SHARE = 1e-15
-# Sums resolve a variance down to about this share of the squares that were summed.
-_RESOLUTION = {FLOAT32: 1e-3, FLOAT64: 1e-6}
-_FLOAT32_CONDITION = 1e5  # The most that a column's variance may exceed its variance given the others.
-
-
-class Update(NamedTuple):
-    model: Gaussians
-    objective: float
-    all_lived: bool  # False if a component had no rows and was given some.
-
-
-def require_room(kind: CovarianceType, n_components: int, n_columns: int) -> None:
-    n_numbers = n_components * n_columns ** (2 if kind.dense else 1)
-    require_memory(200.0 * n_numbers, f"{n_components:,} components with {n_columns:,} columns")
-
-
-def require_variance(scale: float) -> None:
-    """Refuse rows that had to be multiplied by so small a `scale`."""
-    if scale < 2.0**-170:
-        raise ValueError("X has values beyond 1e140, whose variance float64 cannot hold. Rescale it.")
-
-
-class MixtureSteps(ABC):
-    """The M step, for rows anywhere. It moves from float32 to float64 if they turn out to need it."""
-
-    scales: Any  # `Scales`, found when first needed.
-    total_weight: float  # In the user's units.
-
-    def __init__(self, points: Any, kind: CovarianceType, reg_covar: float | None, weight_ratio: float) -> None:
-        """Roots of weights are taken in the rows' dtype. So the greatest weight is 1, and the least `weight_ratio`."""
-        self.points, self.kind, self._reg_covar = points, kind, reg_covar
-        if weight_ratio < 1e-20:
-            self._widen()
-
-    @abstractmethod
-    def _totals(self, model: Gaussians, anchors: np.ndarray, partition: Any) -> moments.Totals: ...
-
-    def _widen(self) -> None:
-        self.points = self.points.but(dtype=FLOAT64)
-
-    def update(self, model: Gaussians, partition: Any = None) -> Update:
-        """One iteration from `model`, with a hard `partition` in place of its responsibilities if one is given.
-
-        The objective is the mean log-likelihood of `model`.
-        """
-        alive = np.ones(len(model.weights), bool)
-
-        def likeliest(statistics: Statistics) -> Gaussians:
-            alive[:] = statistics.shares > _DEAD_SHARE
-            for dead in (~alive).nonzero()[0]:
-                self._revive(statistics, int(dead))
-            self.add_floors(statistics)
-            return statistics.as_model(self.kind, self.points.workers)
-
-        updated, statistics = self.apply(likeliest, model, partition)
-        return Update(updated, statistics.log_likelihood, bool(alive.all()))
-
-    def apply(
-        self, rule: Callable[[Statistics], Gaussians], model: Gaussians, partition: Any = None
-    ) -> tuple[Gaussians, Statistics]:
-        """The model that `rule` makes of a pass, and that pass's statistics."""
-        statistics = self.statistics(model, partition)
-        updated = rule(statistics)
-        if self.points.dtype == FLOAT32 and not self.float32_was_enough(updated, statistics):
-            self._widen()
-            return self.apply(rule, model, partition)
-        return self.repaired(updated), statistics
-
-    def from_partition(self, partition: Any, centers: np.ndarray) -> Gaussians:
-        """The model of a partition of the rows. `centers` need only be near the clusters."""
-        return self.update(self.outline(centers), partition).model
-
-    def outline(self, centers: np.ndarray) -> Gaussians:
-        identity = np.zeros(self.kind.shape(*centers.shape))
-        self.kind.diagonals(identity)[:] = 1
-        return Gaussians(self.kind, np.full(len(centers), 1 / len(centers)), centers, identity, identity)
-
-    @property
-    def floors(self) -> np.ndarray | float:
-        return self.scales.floors if self._reg_covar is None else self._reg_covar
-
-    def statistics(self, model: Gaussians, partition: Any = None) -> Statistics:
-        """Sums about the old means lose the variance of a component that moves far, so then go again."""
-        if self.points.dtype == FLOAT32 and not model.fits_float32():
-            self._widen()
-        dtype, means, slack = self.points.dtype, model.means, self.floors
-        if model.log_weights is not None:
-            # A prior keeps a posterior wide, however few its rows.
-            slack = slack + self.kind.diagonals(self.kind.expand(model.covariances, *means.shape))
-        for _ in range(4):
-            anchors = means.astype(dtype, order="C")
-            statistics = self._totals(model, anchors, partition).statistics(anchors)
-            means, variances = statistics.means, self.kind.diagonals(statistics.covariances) + slack
-            if not (_RESOLUTION[dtype] * np.square(means.astype(dtype) - anchors, dtype=np.float64) > variances).any():
-                break
-        return statistics
-
-    def add_floors(self, statistics: Statistics) -> None:
-        variances = self.kind.diagonals(statistics.covariances)
-        variances[:] = np.maximum(variances, 0) + self.floors
-
-    def float32_was_enough(self, model: Gaussians, statistics: Statistics) -> bool:
-        if np.isnan(model.factors).any() or not statistics.log_likelihood * self.points.size > OVERFLOWED:
-            return False
-        if self.kind.dense:
-            precisions = np.einsum("...ij,...ij->...i", model.factors, model.factors)
-            if (precisions * self.kind.diagonals(model.covariances)).max() > _FLOAT32_CONDITION:
-                return False
-        return model.fits_float32()
-
-    def _revive(self, statistics: Statistics, dead: int) -> None:
-        """Give a component that has no rows half of the one that spreads the most weight the farthest."""
-        variances = np.maximum(self.kind.diagonals(statistics.covariances), 0) / self.scales.typical**2
-        spreads = np.where(statistics.shares > _DEAD_SHARE, statistics.shares, 0)[:, None] * (variances + _DEAD_SHARE)
-        donor, column = np.unravel_index(np.argmax(spreads), spreads.shape)
-        statistics.split(int(donor), int(column), dead)
-
-    def repaired(self, model: Gaussians) -> Gaussians:
-        """Raise the variances of singular covariances, by as little as makes them positive definite."""
-        kind, share = self.kind, 1e-14
-        while (singular := np.isnan(kind.diagonals(model.factors))).any():
-            if share > 1:
-                raise ValueError("X has values so far apart that float64 cannot hold their variance. Rescale it.")
-            variances, floors = kind.diagonals(model.covariances), self.scales.floors
-            floors = floors if kind.scale_free else floors.mean()
-            variances += (singular[..., :1] if kind.dense else singular) * (floors + share * variances)
-            model, share = model._replace(factors=kind.factorise(model.covariances, self.points.workers)), 100 * share
-        return model
 
 
 class MixtureProblem(MixtureSteps):

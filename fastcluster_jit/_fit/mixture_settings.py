@@ -14,9 +14,10 @@ from .._models.priors import Prior
 from .._sources.passes import Passes
 from .em import EM, Fitted
 from .loop import Loop
-from .mixture_problem import MixtureProblem, MixtureSteps
+from .mixture_problem import MixtureProblem
 from .mixture_search import MixtureSearch
 from .mixture_starts import Given, StartMethod, first_partition
+from .mixture_steps import MixtureSteps
 from .pass_mixtures import PassMixtureProblem
 from .variational import VariationalSteps
 

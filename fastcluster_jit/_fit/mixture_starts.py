@@ -16,7 +16,8 @@ from .._sources.vetting import overflows
 from . import seeding
 from .appraisal import Run
 from .layouts import arrange
-from .mixture_problem import MixtureProblem, MixtureSteps
+from .mixture_problem import MixtureProblem
+from .mixture_steps import MixtureSteps
 from .refinement import Recipe
 
 _TOL = 1e-3

@@ -15,8 +15,9 @@ from .._sources.arrays import FLOAT64
 from .._sources.blocks import Block
 from .._sources.passes import Passes, add
 from .._sources.points import NO_INDEX, Points
-from .mixture_problem import MixtureProblem, MixtureSteps, require_room, require_variance
+from .mixture_problem import MixtureProblem
 from .mixture_starts import natural_affine
+from .mixture_steps import MixtureSteps, require_room, require_variance
 from .nearest import nearest
 from .pass_samples import draw_sample, pass_scales
 from .scales import Scales

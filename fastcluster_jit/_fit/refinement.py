@@ -52,7 +52,7 @@ class Recipe(NamedTuple):
     def settled(self, centers: np.ndarray) -> Lloyd | Rehearsal:
         """A run to its end, for when no step needs to be seen."""
         rehearsal = self.rehearsal(centers)
-        if rehearsal and not rehearsal.has_empty_cluster():
+        if rehearsal and not rehearsal.has_empty_cluster:
             return rehearsal
         return self.lloyd(centers).run(self.max_iter)
 

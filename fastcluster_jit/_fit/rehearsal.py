@@ -8,14 +8,14 @@ import numpy as np
 
 from .._kernels.norms import Norm, Squared
 from .._kernels.recenter import MEAN, UNIT_MEAN
-from .._kernels.rehearsal import CONVERGED, N_STEPS, Rehearse
+from .._kernels.rehearsal import Rehearse
 from .._kernels.rows import TILE
 from .._kernels.tally import COUNT, SCATTER, WEIGHT
 from .._models.centers import CenterRule, means, unit_means
 from .._sources.points import SMALL, Points
 from .groups import rounding_margin
 from .lloyd import to_source_order
-from .small import compact, is_small
+from .small import is_small
 
 _MOST_STEPS = 400
 
@@ -28,24 +28,23 @@ class Rehearsal:
     """It offers what a search needs of `Lloyd`. Its `path` has the centres from before each step, and the last."""
 
     def __init__(self, points: Points, centers: np.ndarray, tol: float) -> None:
-        self.points, self.norm, self.centers, self.tol = compact(points), Squared(), centers, tol
+        self.points, self.norm, self.centers, self.tol = points.compact(), Squared(), centers, tol
 
     def run(self, max_iter: int) -> Self:
         points, shape = self.points, self.centers.shape
         n_steps = min(max_iter, _MOST_STEPS, 1 + SMALL // self.centers.nbytes)
         path, labels = np.empty((n_steps + 1, *shape), points.dtype), np.empty(points.n_tiles * TILE, np.int32)
-        path[0], totals, outcome = self.centers, np.empty((shape[0], 3)), np.empty(2, np.int64)
+        path[0], totals, outcome = self.centers, np.empty((shape[0], 3)), np.empty(3, np.int64)
         rows = points.rows.values, points.weights, points.total_weight, self.norm, UNIT_MEAN if points.unit else MEAN
         points.workers.run(Rehearse(*rows, self.tol, rounding_margin(path[0]), path, labels, totals, outcome), 1, 0)
-        self.path, self.converged = path[: outcome[N_STEPS] + 1], bool(outcome[CONVERGED])
-        self.centers, self.labels, self._totals = self.path[-1], labels[: points.size], totals
+        n_steps, self.settled, self.still = outcome.tolist()
+        self.path, self.centers, self.labels = path[: n_steps + 1], path[n_steps], labels[: points.size]
+        self._totals, self.has_empty_cluster = totals, np.count_nonzero(totals[:, COUNT]) < len(totals)
+        self.converged = bool(self.settled or self.still) and not self.has_empty_cluster
         return self
 
     def restart(self, centers: np.ndarray, tol: float) -> Rehearsal:
         return Rehearsal(self.points, centers, tol)
-
-    def has_empty_cluster(self) -> bool:
-        return not self._totals[:, COUNT].all()
 
     def cluster_weights(self) -> np.ndarray:
         return self._totals[:, WEIGHT]
@@ -57,4 +56,4 @@ class Rehearsal:
         return float(self.cluster_costs().sum())
 
     def source_labels(self) -> np.ndarray:
-        return to_source_order(self.points, self.labels)
+        return to_source_order(self.points, self.labels.copy())

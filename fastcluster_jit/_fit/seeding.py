@@ -19,7 +19,6 @@ Seeder = Callable[[Layout, int, np.random.Generator], np.ndarray]
 
 _MOST_ROUNDS_PER_POOL = 32
 _THREADS_FROM_STEPS = 400_000  # A shorter pass is over before Python could hand it to threads.
-_A, _B = 1, 3
 
 
 def pool_size(n_rounds: int, n_trials: int) -> int:
@@ -90,7 +89,7 @@ def _from_pools(
     count, most = keeper.play(first, np.zeros(1), 1, chosen), max(layout.most_candidates(), n_trials)
     while count < n_clusters:
         # Early centres change the costs too much for a pool to last.
-        n_rounds = min(n_clusters - count, _A + count // _B, _MOST_ROUNDS_PER_POOL)
+        n_rounds = min(n_clusters - count, 1 + count // 3, _MOST_ROUNDS_PER_POOL)
         uniforms = rng.random((2, (min(pool_size(n_rounds, n_trials), most) + 3) & -4))
         pool = keeper.draw(uniforms[0])
         if pool[0] < 0:

@@ -12,7 +12,9 @@ from .._models.sparse_sums import sums_of
 from .._sources.arrays import FLOAT64
 from .._sources.points import SMALL, Points, ceil_div
 from .._sources.vetting import rows_that_count, vet
-from .nearest import all_costs
+from .costs import all_costs
+
+_SLABS_FROM_BYTES = 1024  # In a row. With fewer, adding up the distances in NumPy costs what symmetry saves.
 
 
 def _by_pairs(points: Points, metric: Metric, labels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -28,16 +30,28 @@ def _by_pairs(points: Points, metric: Metric, labels: np.ndarray, sizes: np.ndar
 
 
 def _by_slabs(points: Points, metric: Metric, labels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For sparse rows, of which a few at a time stand in for centres."""
-    ordered, firsts = points.take(np.argsort(labels, kind="stable")), np.cumsum(sizes) - sizes
-    own, nearest = np.empty((2, points.size))
-    slab_size = 16 * ceil_div(SMALL // 16, points.size + points.n_columns)
+    """For sparse or wide rows. A few at a time stand in for centres, and their distances to later rows serve both."""
+    order, ends = np.argsort(labels, kind="stable"), np.cumsum(sizes)
+    ordered, labels = points.take(order), labels[order]
+    own, nearest = np.empty(points.size), np.full(points.size, np.inf)
+    unfinished = np.zeros(points.size)  # Each later row's sum over the cluster that the last slab ended in.
+    slab_size = 16 * min(ceil_div(SMALL // 16, points.size + points.n_columns), 8)
     for start in range(0, points.size, slab_size):
-        slab = np.arange(start, min(start + slab_size, points.size))
-        distances = all_costs(ordered, metric.norm, points.gather(slab), metric.rooted)
-        totals = np.add.reduceat(distances, firsts, dtype=np.float64).T
-        own[slab], nearest[slab] = _own_and_nearest(totals, labels[slab], sizes)
-    return own, nearest
+        stop = min(start + slab_size, points.size)
+        slab, first, last = ordered.gather(np.arange(start, stop)), labels[start], labels[stop - 1]
+        distances = all_costs(ordered.slab(start, points.size), metric.norm, slab, metric.rooted)
+        cuts = np.maximum((ends - sizes)[first:] - start, 0)
+        totals = np.add.reduceat(distances, cuts, dtype=np.float64).T
+        totals[:, 0] += unfinished[start:stop]
+        own[start:stop], found = _own_and_nearest(totals, labels[start:stop] - first, sizes[first:])
+        nearest[start:stop] = np.minimum(nearest[start:stop], found)
+        totals = np.add.reduceat(distances[stop - start :], cuts[: last - first + 1], axis=1, dtype=np.float64)
+        totals[:, 0] += unfinished[stop:]
+        finished = ends[first : last + 1] <= stop
+        found = (totals / sizes[first : last + 1]).min(axis=1, where=finished, initial=np.inf)
+        nearest[stop:], unfinished[stop:] = np.minimum(nearest[stop:], found), 0 if finished[-1] else totals[:, -1]
+    places = np.argsort(order)
+    return own[places], nearest[places]
 
 
 def _own_and_nearest(totals: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -63,10 +77,8 @@ def _by_means(
     slab_size = TILE * ceil_div(max(SMALL // 8, means.size), TILE * len(sizes))
     for start in range(0, points.size, slab_size):
         slab = places[start : start + slab_size]
-        totals = all_costs(points.slab(start, start + slab_size), metric.norm, means, False) * (
-            sums.counts * metric.cost_factor
-        )
-        totals += constants
+        costs = all_costs(points.slab(start, start + slab_size), metric.norm, means, False)
+        totals = costs * (sums.counts * metric.cost_factor) + constants
         own[slab], nearest[slab] = _own_and_nearest(totals, labels[slab], sizes)
     return own, nearest
 
@@ -78,7 +90,8 @@ def silhouettes(points: Points, metric: Metric, labels: np.ndarray) -> np.ndarra
     if metric.unit_rows:
         own, nearest = _by_means(points, metric, labels, sizes, zero_rows)
     else:
-        own, nearest = (_by_slabs if points.sparse else _by_pairs)(points, metric, labels, sizes)
+        halves_pay = points.sparse or points.n_columns * points.dtype.itemsize >= _SLABS_FROM_BYTES
+        own, nearest = (_by_slabs if halves_pay else _by_pairs)(points, metric, labels, sizes)
     n_others = sizes[labels] - 1
     own /= np.maximum(n_others, 1)
     larger = np.maximum(own, nearest)

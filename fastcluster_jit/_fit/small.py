@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._kernels.norms import Norm, Squared
-from .._sources.points import SMALL, Points, in_place, packed_bits
+from .._sources.points import SMALL, Points, packed_bits
 from .nearest import nearest_by_tile
 
 # In bytes of rows times clusters. With more, pruning and threads repay a step in Python. Only means are rehearsed.
@@ -19,20 +19,11 @@ def is_small(points: Points, norm: Norm, n_clusters: int) -> bool:
     return not points.sparse and points.n_bytes <= SMALL and work <= most
 
 
-def compact(points: Points) -> Points:
-    """The same points, read from one clean matrix in their order."""
-    if len(points.rows.values) and not len(points.rows.selection):
-        return points
-    copy = points.but()
-    copy.rows = in_place(points.gather_all())
-    return copy
-
-
 class SmallLayout:
     screens = False
 
     def __init__(self, points: Points, norm: Norm) -> None:
-        self.points, self.norm = compact(points), norm
+        self.points, self.norm = points.compact(), norm
 
     def assigner(self, centers: np.ndarray) -> PlainAssigner:
         return PlainAssigner(self.points, self.norm)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from .._kernels.boxes import FAN
+from .._kernels.candidates import TabledCandidates
 from .._kernels.norms import Norm, Squared
 from .._kernels.rows import TILE
-from .._kernels.seeding import TabledCandidates
 from .._sources.arrays import FLOAT32
 from .._sources.buffers import aligned_empty
 from .._sources.points import SMALL, Points, packed_bits
-from .nearest import drift_bounds
+from .costs import drift_bounds
 from .sparse import Leads, search
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from .._models.gaussians import Gaussians
 from .._models.moments import Statistics
 from .._models.priors import Prior
-from .mixture_problem import MixtureSteps, Update
+from .mixture_steps import MixtureSteps, Update
 
 
 def _completed(prior: Prior, problem: MixtureSteps) -> Prior:
@@ -21,9 +21,8 @@ def _completed(prior: Prior, problem: MixtureSteps) -> Prior:
         lambda statistics: statistics.as_model(kind, problem.points.workers),
         problem.outline(problem.scales.middles[None]),
     )[0]
-    covariance = (whole.covariances if kind.shared else whole.covariances[0]) * (
-        total / (total - 1) if total >= 2 else 1
-    )
+    unbiasing = total / (total - 1) if total >= 2 else 1
+    covariance = unbiasing * (whole.covariances if kind.shared else whole.covariances[0])
     return prior._replace(
         mean=whole.means[0] if prior.mean is None else prior.mean,
         covariance=covariance if prior.covariance is None else prior.covariance,

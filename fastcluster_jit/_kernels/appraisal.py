@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .norms import Squared
-from .rows import TILE, Rows, members_of
+from .rows import TILE, Rows, first_bits, members_of, weight_at
 from .runtime.helpers import record
 from .runtime.scratch import Scratch, empty
-from .simd.across import sum_lanes
-from .simd.lanes import multiply_add
+from .simd.across import row_totals
+from .simd.lanes import bits, multiply_add
 from .simd.lists import append_bits
-from .simd.memory import load, registers, store
-from .tile import nearest, pack, strips
+from .simd.memory import load, registers, row_numbers, store
+from .tile import clear, nearest, pack_strip, strips
 
 SPLIT_STEPS = 4
 _MEAN, _PART, _DIRECTION, _CENTER = range(4)
@@ -45,56 +45,69 @@ class Appraise(NamedTuple):
         return count
 
     def remove(self, cluster: int, members: np.ndarray, room: Any, scratch: Scratch) -> None:
-        (positions, matrix), (n_clusters, n_columns) = room, self.centers.shape
-        panel, costs = empty(scratch, (n_columns, TILE), matrix.dtype), empty(scratch, TILE, matrix.dtype)
-        others, labels = empty(scratch, n_clusters - 1, np.int32), empty(scratch, TILE, np.int32)
-        votes, blank = empty(scratch, n_clusters, np.int32), strips(panel, 4)
+        (positions, matrix, costs, labels), (n_clusters, n_columns) = room, self.centers.shape
+        blank = strips(matrix, 4)
+        strip = empty(scratch, (n_columns, blank.width), matrix.dtype)
+        others, votes = empty(scratch, n_clusters - 1, np.int32), empty(scratch, n_clusters, np.int32)
         for at in range(n_clusters - 1):
             others[at] = at + (at >= cluster)
             votes[others[at]] = 0
         total, heir = 0.0, others[0]
         for first in range(0, len(members), TILE):
             count = self.located(members, first, positions, matrix)
-            pack(matrix, positions[: (count + 15) & -16], 0, panel, 0)
             for lane in range(0, count, blank.width):
-                cost, label = nearest(self.norm, blank, panel, lane, self.centers, others, ())
+                pack_strip(matrix, positions, lane, count, strip)
+                cost, label = nearest(self.norm, blank, strip, 0, self.centers, others, ())
                 store(costs, lane, cost)
                 store(labels, lane, label)
             for at in range(count):
-                total += costs[at] * (self.weights[members[first + at]] if len(self.weights) else 1.0)
+                total += costs[at] * weight_at(self.weights, members[first + at])
                 votes[labels[at]] += 1
                 heir = labels[at] if votes[labels[at]] > votes[heir] else heir
         self.other_costs[cluster], self.heirs[cluster] = total, heir
 
-    def offset(self, matrix: np.ndarray, row: int, column: int, vectors: np.ndarray) -> Any:
-        center = load(vectors, (_CENTER, column), registers(vectors, 1, 2))
-        return load(matrix, (row, column), center, matrix.shape[1] - column) - center
+    def project(self, room: Any, count: int, vectors: np.ndarray, onto_itself: bool) -> None:
+        """Find the product of each located row's offset with the direction, or with itself."""
+        (positions, matrix, products, _), blank, n_columns = room, registers(vectors, 8, 1), self.centers.shape[1]
+        for at in range(0, count, 8):
+            rows, totals = load(positions, at + row_numbers(blank)), blank
+            for column in range(0, n_columns, blank.width):
+                values = load(matrix, (rows, column), blank, n_columns - column)
+                offsets = values - load(vectors, (_CENTER, column), blank)
+                if onto_itself:
+                    totals = multiply_add(offsets, offsets, totals)
+                else:
+                    totals = multiply_add(offsets, load(vectors, (_DIRECTION, column), blank), totals)
+            store(products, at, row_totals(totals))
+
+    def add_offset(self, matrix: np.ndarray, row: int, share: float, vectors: np.ndarray, target: int) -> None:
+        blank, n_columns = registers(vectors, 1, 2), self.centers.shape[1]
+        for column in range(0, n_columns, blank.width):
+            offset = load(matrix, (row, column), blank, n_columns - column) - load(vectors, (_CENTER, column), blank)
+            store(vectors, (target, column), multiply_add(offset, share, load(vectors, (target, column), blank)))
 
     def add_side(self, cluster: int, members: np.ndarray, room: Any, vectors: np.ndarray, cut: float) -> float:
         """Sum the offsets of the rows beyond the cut, as shares of the cluster's weight. Returns their share.
 
         With no cut, that is every row, and one of them is drawn for the direction.
         """
-        (positions, matrix), blank, n_columns = room, registers(vectors, 1, 2), self.centers.shape[1]
-        drawing, left, beyond = cut == -math.inf, self.thresholds[cluster], 0.0
-        for column in range(0, n_columns, blank.width):
-            store(vectors, (_PART, column), blank)
+        (positions, matrix, products, listed), unit_share = room, 1 / self.sizes[cluster]
+        left, beyond = self.thresholds[cluster] if cut == -math.inf else -1.0, 0.0
+        clear(vectors[_PART])
         for first in range(0, len(members), TILE):
-            for at in range(self.located(members, first, positions, matrix)):
-                row, weight = positions[at], self.weights[members[first + at]] if len(self.weights) else 1.0
-                products = blank
-                for column in range(0, n_columns, blank.width):
-                    offset = self.offset(matrix, row, column, vectors)
-                    if drawing and left >= 0:
-                        store(vectors, (_DIRECTION, column), offset)
-                    products = multiply_add(offset, load(vectors, (_DIRECTION, column), blank), products)
-                product = sum_lanes(products)
-                share = weight * (product > cut) / self.sizes[cluster]
-                left, beyond = left - weight * product, beyond + share
-                # Passing over a narrow row would save less than the branch costs.
-                for column in range(0, n_columns if n_columns < 64 or product > cut else 0, blank.width):
-                    offset = self.offset(matrix, row, column, vectors)
-                    store(vectors, (_PART, column), multiply_add(offset, share, load(vectors, (_PART, column), blank)))
+            count, mask = self.located(members, first, positions, matrix), -1
+            if left >= 0 or cut > -math.inf:
+                self.project(room, count, vectors, cut == -math.inf)
+                mask = bits(load(products, 0, TILE) > cut)
+            for place in range(append_bits(listed, 0, 0, mask & first_bits(count))):
+                at = listed[place]
+                weight = weight_at(self.weights, members[first + at])
+                self.add_offset(matrix, positions[at], weight * unit_share, vectors, _PART)
+                beyond += weight * unit_share
+                if left >= 0:
+                    left -= weight * products[at]
+                    if left < 0:
+                        self.add_offset(matrix, positions[at], 1.0, vectors, _DIRECTION)
         return beyond
 
     def split(self, cluster: int, members: np.ndarray, room: Any, scratch: Scratch) -> None:
@@ -112,16 +125,15 @@ class Appraise(NamedTuple):
             length += mean * mean
         # Unit rows cost twice their weight less the length of their sum, which a split lengthens by about this more.
         scale = self.sizes[cluster] / (max(math.sqrt(length), 0.05) if self.unit else 1.0)
+        share = 0.0
         for _ in range(SPLIT_STEPS):
-            share = self.add_side(cluster, members, room, vectors, cut)
-            if not 1e-12 < share < 1 - 1e-12:
+            before, share = share, self.add_side(cluster, members, room, vectors, cut)
+            if share == before or not 1e-12 < share < 1 - 1e-12:
                 break
             cut = gap = 0.0
             for column in range(n_columns):
-                far, near = (
-                    vectors[_PART, column] / share,
-                    (vectors[_MEAN, column] - vectors[_PART, column]) / (1 - share),
-                )
+                far = vectors[_PART, column] / share
+                near = (vectors[_MEAN, column] - vectors[_PART, column]) / (1 - share)
                 halves[0, column], halves[1, column] = center[column] + near, center[column] + far
                 vectors[_DIRECTION, column] = far - near
                 cut, gap = cut + (far - near) * (far + near) / 2, gap + (far - near) * (far - near)
@@ -129,7 +141,8 @@ class Appraise(NamedTuple):
 
     def run(self, cluster: int, scratch: Scratch) -> None:
         size, count = self.rows.size, 0
-        members, room = empty(scratch, size + TILE, np.int32), self.rows.open(TILE, scratch)
+        members, (positions, matrix) = empty(scratch, size + TILE, np.int32), self.rows.open(TILE, scratch)
+        room = positions, matrix, empty(scratch, TILE, matrix.dtype), empty(scratch, TILE + 16, np.int32)
         for start in range(0, size, TILE):
             count = append_bits(members, count, start, members_of(self.labels, start, size, cluster))
         if len(self.centers) > 1:

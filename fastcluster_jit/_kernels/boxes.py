@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .assign import Assign
 from .norms import Norm, add_term
 from .rows import TILE, Rows
 from .runtime.helpers import helper, record
@@ -17,10 +18,11 @@ from .runtime.scratch import Scratch, empty
 from .simd.across import max_lanes, min_lanes
 from .simd.lanes import bits, where
 from .simd.memory import full_like, load, store, zeros
-from .tile import count_up, nearest, strips
+from .tile import count_up, nearest, pack, strips
 
 FAN = 16
 LOW, HIGH = 0, 1
+_REST = 7  # Nodes that go without boxes, after one whose boxes ruled out too little.
 
 
 @record
@@ -48,11 +50,15 @@ class Tiles(NamedTuple):
                 store(panels, (0, column, 0), load(self.packed_bytes, (tile, column, 0), TILE))
             return 0
         self.rows.span(tile * TILE, positions, matrix)
-        for lane in range(TILE):
-            row = positions[lane]
-            for column in range(matrix.shape[1]):
-                panels[0, column, lane] = matrix[row, column]
+        pack(matrix, positions, 0, panels[0], 0)
         return 0
+
+
+@helper
+def _enclose(panel: np.ndarray, lane: int, boxes: np.ndarray, child: int) -> None:
+    for column in range(len(panel)):
+        values = load(panel, (column, lane), TILE)
+        boxes[LOW, column, child], boxes[HIGH, column, child] = min_lanes(values), max_lanes(values)
 
 
 @record
@@ -69,10 +75,9 @@ class BuildTiles(NamedTuple):
                 tile = min(node * FAN + child, last_tile)
                 if tile == node * FAN + child:
                     self.source.fetch(tile, reader)
+                _enclose(reader[2][0], 0, self.boxes[node], child)
                 for column in range(self.boxes.shape[2]):
                     values = load(reader[2], (0, column, 0), TILE)
-                    self.boxes[node, LOW, column, child] = min_lanes(values)
-                    self.boxes[node, HIGH, column, child] = max_lanes(values)
                     if len(self.copy.packed):
                         store(self.copy.packed, (tile, column, 0), values)
                     if len(self.copy.packed_bytes):
@@ -169,3 +174,37 @@ class AssignByBoxes(NamedTuple):
                         store(self.labels, tile * TILE + lane, label)
                     self.owners[tile] = owner
                 self.moved[tile] = moved
+
+
+@record
+class AssignInOrder(NamedTuple):
+    """One pass for rows as they come. Neighbours are often close, as pixels are, and then boxes rule out much."""
+
+    exact: Assign
+    margin: float  # As in `AssignByBoxes`.
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        exact, rows, centers = self.exact, self.exact.rows, self.exact.centers
+        (n_clusters, n_columns), blank = centers.shape, strips(centers, 4)
+        positions, matrix = rows.open(FAN * TILE, scratch)
+        panel = empty(scratch, (n_columns, FAN * TILE + 16), centers.dtype)
+        boxes = empty(scratch, (2, n_columns, FAN), centers.dtype)
+        rivals, kept = empty(scratch, (n_columns, FAN), centers.dtype), empty(scratch, (2, n_clusters + FAN), np.int32)
+        everyone, candidates = empty(scratch, n_clusters, np.int32), empty(scratch, n_clusters, np.int32)
+        count_up(everyone)
+        n_kept = rest = 0
+        for start in range(chunk * exact.chunk_size, min((chunk + 1) * exact.chunk_size, rows.size), FAN * TILE):
+            rows.span(start, positions, matrix)
+            pack(matrix, positions, 0, panel, 0)
+            if not rest:
+                for child in range(FAN):
+                    _enclose(panel, child * TILE, boxes, child)
+                n_kept = _shortlist(exact.norm, boxes, centers, everyone, rivals, kept, self.margin)
+            n_listed = 0
+            for first in range(0, min(FAN * TILE, rows.size - start), TILE):
+                listed = everyone if rest else candidates[: _pick(kept, n_kept, first // TILE, candidates)]
+                n_listed += len(listed)
+                for lane in range(first, min(first + TILE, rows.size - start), blank.width):
+                    cost, label = nearest(exact.norm, blank, panel, lane, centers, listed, ())
+                    exact.report(start + lane, cost, label, matrix, positions[lane:])
+            rest = rest - 1 if rest else _REST * (n_listed > 0.85 * FAN * n_clusters)

@@ -19,7 +19,7 @@ from numba.extending import intrinsic
 
 from .runtime.entry import callback
 from .runtime.helpers import helper
-from .simd.across import max_lanes, sum_lanes, transpose
+from .simd.across import deinterleave, max_lanes, sum_lanes, transpose
 from .simd.block import Block, call, llvm_type
 from .simd.lanes import bits, cast, maximum, minimum, multiply_add, where
 from .simd.memory import lane_numbers, load, row_numbers, store, zeros
@@ -133,6 +133,23 @@ def _normalise(out: np.ndarray, row: int) -> None:
             store(out, (row, column), values * first_scale * scale, n_columns - column)
 
 
+@traced
+def _shifts_and_scales(address: Block) -> tuple[Block, Block]:
+    pairs = _vectors(address, np.dtype(np.float64), 16)
+    both = deinterleave(pairs, zeros(pairs, 2, 8))
+    return both[0], both[1]
+
+
+@helper
+def _rescale(out: np.ndarray, row: int, affine: int) -> None:
+    for column in range(0, out.shape[1] & -8, 8):
+        shifts, scales = _shifts_and_scales(affine + 16 * column)
+        store(out, (row, column), (cast(load(out, (row, column), 8), shifts) - shifts) * scales)
+    for column in range(out.shape[1] & -8, out.shape[1]):
+        shift, scale = _element(affine + 16 * column, 1), _element(affine + 16 * column + 8, 1)
+        out[row, column] = (out[row, column] - shift) * scale
+
+
 def _convert(layout_pointer: Any, positions_pointer: Any, count: int, out_pointer: Any) -> None:
     layout = numba.carray(layout_pointer, _LAYOUT_WORDS)
     positions = numba.carray(positions_pointer, count)
@@ -152,9 +169,7 @@ def _convert(layout_pointer: Any, positions_pointer: Any, count: int, out_pointe
         if layout[UNIT]:
             _normalise(out, row)
         if affine:
-            for column in range(n_columns):
-                shift, scale = _element(affine + 16 * column, 1), _element(affine + 16 * column + 8, 1)
-                out[row, column] = (out[row, column] - shift) * scale
+            _rescale(out, row, affine)
 
 
 @functools.cache

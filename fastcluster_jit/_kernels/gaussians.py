@@ -1,19 +1,20 @@
-"""Log densities of Gaussian components, and responsibilities from them, for a panel of rows."""
+"""Log densities of Gaussian components, and responsibilities from them, for a strip of rows."""
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .rows import TILE, Rows
 from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
-from .simd.across import add_squares, sum_rows
+from .simd.across import sum_rows
 from .simd.block import Block
-from .simd.lanes import exp2, log, maximum, minimum, multiply_add, where
+from .simd.lanes import exp2, log, maximum, multiply_add, where
 from .simd.memory import Ahead, advance, full_like, load, read_ahead, row_numbers, store
+from .simd.tracing import traced
 from .tile import pack_strip, strips, unpack
 
 HALF_LOG2_E = 0.5 / math.log(2)
@@ -27,37 +28,58 @@ class Triangular(NamedTuple):
     factors: np.ndarray  # (k, outputs / 4, d, 4): the precision's upper Cholesky factor, in column blocks.
     offsets: np.ndarray  # (k, outputs): what the rounding of the means takes from the whitened rows.
 
-    def squared_distances(self, component: int, panel: np.ndarray, lane: int, ahead: Ahead) -> Block:
-        total, blank = strips(panel, 1), strips(panel, 4)
-        steps = row_numbers(blank)
+    def squared_distances(self, component: int, strip: np.ndarray, ahead: Ahead) -> Block:
+        total, steps = strips(strip, 1), row_numbers(strips(strip, 4))
         for block in range(self.factors.shape[1]):
-            whitened = blank + load(self.offsets, (component, 4 * block + steps))
-            for column in range(min(4 * block + 4, len(panel))):
-                read_ahead(ahead, column)
-                offset = load(panel, (column, lane), total) - self.means[component, column]
+            whitened = full_like(strips(strip, 4), load(self.offsets, (component, 4 * block + steps)))
+            for column in range(4 * block):
+                offset = load(strip, (column, 0), total) - self.means[component, column]
                 whitened = multiply_add(offset, load(self.factors, (component, block, column, steps)), whitened)
-            total = add_squares(total, whitened)
+            read_ahead(ahead, 4 * block)
+            read_ahead(ahead, 4 * block + 2)
+            corner, n_left = (self, component, block, strip, whitened), len(strip) - 4 * block
+            if n_left > 2:
+                total = _add_corner(total, corner, 4) if n_left > 3 else _add_corner(total, corner, 3)
+            else:
+                total = _add_corner(total, corner, 2) if n_left > 1 else _add_corner(total, corner, 1)
         return total
+
+
+@traced
+def _add_corner(total: Block, corner: Any, size: int) -> Block:
+    """Finish `size` outputs of a block with the triangle on the factor's diagonal, and add their squares."""
+    components, component, block, strip, whitened = corner
+    outputs = [whitened[row] for row in range(size)]
+    for first in range(size):
+        column = block * 4 + first
+        offset = load(strip, (column, 0), total) - load(components.means, (component, column))
+        for row in range(first, size):
+            outputs[row] = multiply_add(offset, load(components.factors, (component, block, column, row)), outputs[row])
+        total = multiply_add(outputs[first], outputs[first], total)
+    return total
 
 
 @record
 class Diagonal(NamedTuple):
-    """Components whose columns are independent. They are padded with zeros to an even number."""
+    """Components whose columns are independent."""
 
-    means: np.ndarray  # (k, d)
-    factors: np.ndarray  # (k, d): one over the standard deviation.
-    offsets: np.ndarray  # (k, d)
+    terms: np.ndarray  # (k, d, 3): the mean, one over the standard deviation, and an offset as in `Triangular`.
 
-    def squared_distances(self, component: int, panel: np.ndarray, lane: int, ahead: Ahead) -> Block:
+    def add_columns(self, totals: Block, component: int, first: int, strip: np.ndarray) -> Block:
+        columns = first + row_numbers(totals)
+        offset = load(strip, (columns, 0), totals) - load(self.terms, (component, columns, 0))
+        factor, rest = load(self.terms, (component, columns, 1)), load(self.terms, (component, columns, 2))
+        whitened = multiply_add(offset, factor, rest)
+        return multiply_add(whitened, whitened, totals)
+
+    def squared_distances(self, component: int, strip: np.ndarray, ahead: Ahead) -> Block:
         # Two sums, so that one does not wait for the other.
-        totals = strips(panel, 2)
-        for first in range(0, len(panel), 2):
+        totals = strips(strip, 2)
+        for first in range(0, len(strip) - 1, 2):
             read_ahead(ahead, first)
-            columns = first + row_numbers(totals)
-            at, values = (component, columns), load(panel, (minimum(columns, len(panel) - 1), lane), totals)
-            whitened = multiply_add(values - load(self.means, at), load(self.factors, at), load(self.offsets, at))
-            totals = multiply_add(whitened, whitened, totals)
-        return sum_rows(totals)
+            totals = self.add_columns(totals, component, first, strip)
+        total = sum_rows(totals)
+        return self.add_columns(total, component, len(strip) - 1, strip) if len(strip) & 1 else total
 
 
 @record
@@ -67,13 +89,13 @@ class Mixture(NamedTuple):
 
 
 @helper
-def log_joint(mixture: Mixture, panel: np.ndarray, lane: int, table: np.ndarray, ahead: Ahead) -> Block:
+def log_joint(mixture: Mixture, strip: np.ndarray, table: np.ndarray, lane: int, ahead: Ahead) -> Block:
     """Write each component's log of weight times density into `table`, for a strip. Returns the greatest."""
-    peak = full_like(strips(panel, 1), -np.inf)
-    lowest = np.finfo(panel.dtype).min / 2
+    peak = full_like(strips(strip, 1), -np.inf)
+    lowest = np.finfo(strip.dtype).min / 2
     for component in range(len(mixture.constants)):
-        distances = mixture.components.squared_distances(component, panel, lane, ahead)
-        ahead = advance(ahead, len(panel))
+        distances = mixture.components.squared_distances(component, strip, ahead)
+        ahead = advance(ahead, len(strip))
         # The floor turns an overflow into a finite value that the caller can recognise.
         joint = maximum(distances * -0.5, lowest) + mixture.constants[component]
         store(table, (component, lane), joint)
@@ -103,7 +125,7 @@ class Posterior(NamedTuple):
             if start % TILE == 0:
                 rows.span(start, positions, matrix)
             pack_strip(matrix, positions, start % TILE, TILE, strip)
-            peak = log_joint(self.mixture, strip, 0, table, rows.beyond(start, blank.width, n_components))
+            peak = log_joint(self.mixture, strip, table, 0, rows.beyond(start, blank.width, n_components))
             total, label = blank, full_like(blank, 0, np.int32)
             for component in range(n_components - 1, -1, -1):
                 gap = load(table, (component, 0), blank) - peak

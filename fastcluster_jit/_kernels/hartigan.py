@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .rows import TILE, Rows
+from .rows import TILE, Rows, weight_at
 from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import min_lanes
@@ -72,7 +72,7 @@ class MoveRows(NamedTuple):
             for position in range(rows.size):
                 if position % TILE == 0:
                     rows.span(position, positions, matrix)
-                row, weight = matrix[positions[position % TILE]], self.weights[position] if len(self.weights) else 1.0
+                row, weight = matrix[positions[position % TILE]], weight_at(self.weights, position)
                 old = labels[position] if sweep else -1
                 if sweep and (counts[old] == 1 or totals[old] - weight < 1e-9 * weight):
                     continue
@@ -104,11 +104,8 @@ class MoveRows(NamedTuple):
                     squared = 0.0
                     for column in range(n_columns):
                         squared += (row[column] - means[column, new]) ** 2
-                    cost += min_lanes(
-                        _cost_of_joining(
-                            blank + squared, blank + totals[new], blank + lengths[new], blank + weight, self.unit
-                        )
-                    )
+                    total, length = blank + totals[new], blank + lengths[new]
+                    cost += min_lanes(_cost_of_joining(blank + squared, total, length, blank + weight, self.unit))
                 labels[position] = new
                 counts[new] += 1
                 _shift(means, totals, lengths, new, row, weight)

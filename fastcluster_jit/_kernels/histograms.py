@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .rows import TILE, Rows
+from .rows import TILE, Rows, weight_at
 from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch
 from .simd.lanes import as_integer
@@ -38,7 +38,7 @@ class FillHistograms(NamedTuple):
         for start in range(0, rows.size, TILE):
             rows.span(start, positions, matrix)
             for position in range(start, min(start + TILE, rows.size)):
-                cluster, weight = self.labels[position], self.weights[position] if len(self.weights) else 1.0
+                cluster, weight = self.labels[position], weight_at(self.weights, position)
                 for column in range(matrix.shape[1]):
                     value = np.float64(matrix[positions[position - start], column])
                     low, high = self.brackets[cluster, column, 0], self.brackets[cluster, column, 1]

@@ -1,4 +1,4 @@
-"""Kernels in which each row meets only one or two centres of its own, for dense and sparse rows alike."""
+"""The cost from each row to one centre of its own."""
 
 from __future__ import annotations
 
@@ -6,16 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .norms import Norm, add_term, to_distance
+from .norms import Norm, add_term
 from .rows import TILE, Rows
 from .runtime.helpers import record
 from .runtime.scratch import Scratch, empty
 from .simd.across import row_totals
-from .simd.lanes import bits, cast, minimum
-from .simd.lists import append_bits
+from .simd.lanes import cast, minimum
 from .simd.memory import address_of, load, prefetch, registers, row_numbers, store
-
-_BATCH = 4 * TILE
 
 
 @record
@@ -31,17 +28,21 @@ class Meter(NamedTuple):
     ) -> None:
         """Row `i` of `costs` is for the centres `i` after `labels`. It needs room for a multiple of 8."""
         blank, n_columns = registers(self.centers, 8, 1), self.centers.shape[1]
+        n_whole, n_left = n_columns & -blank.width, n_columns & blank.width - 1
         for at in range(0, count, 8):
             places = minimum(at + row_numbers(blank), count - 1)
             rows, later = load(positions, places), load(positions, minimum(places + 16, count - 1))
             later_addresses = cast(later, np.int64) * matrix.strides[0] + address_of(matrix)
             for offset in range(len(costs)):
                 totals, which = blank, load(labels, places) + offset
-                for column in range(0, n_columns, blank.width):
+                for column in range(0, n_whole, blank.width):
                     prefetch(later_addresses + column * matrix.itemsize)
-                    values = load(matrix, (rows, column), blank, n_columns - column)
-                    centers = load(self.centers, (which, column), blank, n_columns - column)
+                    values, centers = load(matrix, (rows, column), blank), load(self.centers, (which, column), blank)
                     totals = add_term(self.norm, totals, values, centers)
+                if n_left:
+                    prefetch(later_addresses + n_whole * matrix.itemsize)
+                    values = load(matrix, (rows, n_whole), blank, n_left)
+                    totals = add_term(self.norm, totals, values, load(self.centers, (which, n_whole), blank, n_left))
                 store(costs, (offset, at), row_totals(totals))
 
 
@@ -64,114 +65,3 @@ class OwnCosts(NamedTuple):
             count = min(TILE, stop - start)
             self.meter.measure(matrix, positions, self.labels[start : start + count], count, costs)
             store(self.costs, start, load(costs, (0, 0), TILE), count)
-
-
-@record
-class ChooseHalves(NamedTuple):
-    """Gives each row the nearer centre of its pair, if the pair has moved enough to change its choice."""
-
-    meter: Any
-    travelled: np.ndarray  # For each centre: how far it and its twin have moved in all.
-    margin: float  # The relative rounding error of a distance.
-    chunk_size: int
-    labels: np.ndarray  # In whole tiles. Centres 2i and 2i + 1 are a pair.
-    safe_until: np.ndarray  # In whole tiles: the travel up to which each row's choice stands.
-    moved: np.ndarray  # Out: a bit for each row whose label changed.
-
-    def doubtful(self, start: int, travels: np.ndarray) -> int:
-        label, limits = self.labels[start], load(self.safe_until, start, TILE)
-        if not bits((load(self.labels, start, TILE) | 1) != label | 1):
-            return bits(limits <= self.travelled[label])
-        for lane in range(TILE):
-            travels[lane] = self.travelled[self.labels[start + lane]]
-        return bits(limits <= load(travels, 0, TILE))
-
-    def run(self, chunk: int, scratch: Scratch) -> None:
-        meter, dtype = self.meter, self.meter.centers.dtype
-        positions, matrix = meter.rows.open(_BATCH, scratch)
-        listed, travels = empty(scratch, _BATCH + 16, np.int32), empty(scratch, _BATCH, np.float64)
-        costs, firsts = empty(scratch, (2, _BATCH), dtype), empty(scratch, _BATCH, np.int32)
-        starts, before = empty(scratch, 32, np.int64), empty(scratch, (32, TILE), np.int32)
-        start, stop = chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, meter.rows.size)
-        while start < stop:
-            count = n_tiles = 0
-            while start < stop and count <= _BATCH - TILE and n_tiles < len(starts):
-                self.moved[start // TILE], mask = 0, self.doubtful(start, travels)
-                if mask:
-                    store(before, (n_tiles, 0), load(self.labels, start, TILE))
-                    starts[n_tiles], n_tiles, count = start, n_tiles + 1, append_bits(listed, count, start, mask)
-                start += TILE
-            for at in range(0, count, TILE):
-                store(positions, at, load(listed, at, TILE))
-            meter.rows.locate(positions, count, matrix)
-            for at in range(count):
-                firsts[at] = self.labels[listed[at]] & -2
-            meter.measure(matrix, positions, firsts, count, costs)
-            for at in range(0, count, 16):
-                one, other = load(costs, (0, at), 16), load(costs, (1, at), 16)
-                one, other = to_distance(meter.norm, one), to_distance(meter.norm, other)
-                store(travels, at, cast(abs(one - other) - (one + other) * self.margin, np.float64))
-            for at in range(count):
-                position, label = listed[at], firsts[at] | (costs[1, at] < costs[0, at])
-                self.labels[position] = label
-                self.safe_until[position] = (self.travelled[label] + travels[at]) * (1 - 1e-15)
-            for tile in range(n_tiles):
-                self.moved[starts[tile] // TILE] = bits(
-                    load(self.labels, starts[tile], TILE) != load(before, (tile, 0), TILE)
-                )
-
-
-@record
-class Descend(NamedTuple):
-    """Takes each row down a tree of centres, to the nearer child at each fork."""
-
-    meter: Any
-    children: np.ndarray  # For each node: its first child, beside which the second lies; or ~label at a leaf.
-    chunk_size: int
-    labels: np.ndarray
-
-    def run(self, chunk: int, scratch: Scratch) -> None:
-        meter, dtype = self.meter, self.meter.centers.dtype
-        positions, matrix = meter.rows.open(TILE, scratch)
-        lanes, forks = empty(scratch, TILE, np.int32), empty(scratch, TILE, np.int32)
-        costs = empty(scratch, (2, TILE), dtype)
-        for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, meter.rows.size), TILE):
-            meter.rows.span(start, positions, matrix)
-            count = min(TILE, meter.rows.size - start)
-            for lane in range(count):
-                lanes[lane], forks[lane], self.labels[start + lane] = lane, self.children[0], 0
-            # A tile goes down level by level, so that one row's steps do not wait for each other.
-            while count and self.children[0] >= 0:
-                meter.measure(matrix, positions, forks, count, costs)
-                n_left = 0
-                for at in range(count):
-                    lane, fork = lanes[at], self.children[forks[at] + (costs[1, at] < costs[0, at])]
-                    lanes[n_left], forks[n_left], positions[n_left] = lane, fork, positions[at]
-                    self.labels[start + lane] = ~fork
-                    n_left += fork >= 0
-                count = n_left
-
-
-@record
-class DrawFromEach(NamedTuple):
-    """Draws a row from each cluster in proportion to its share. A cluster whose shares are all zero gets -1."""
-
-    labels: np.ndarray
-    shares: np.ndarray  # float64
-    uniforms: np.ndarray  # (n_chunks, k)
-    picks: np.ndarray  # Out, likewise.
-
-    def run(self, chunk: int, scratch: Scratch) -> None:
-        picks = self.picks[chunk]
-        left = empty(scratch, len(picks), np.float64)
-        for cluster in range(len(picks)):
-            left[cluster], picks[cluster] = 0.0, -1
-        for position in range(len(self.labels)):
-            left[self.labels[position]] += self.shares[position]
-        for cluster in range(len(picks)):
-            left[cluster] *= self.uniforms[chunk, cluster]
-        for position in range(len(self.labels)):
-            cluster = self.labels[position]
-            if left[cluster] >= 0 and self.shares[position] > 0:
-                picks[cluster] = position
-                left[cluster] -= self.shares[position]

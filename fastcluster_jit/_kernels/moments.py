@@ -6,7 +6,7 @@ moments as plain dot products.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from .simd.across import fold, outer, row_totals, sum_lanes
 from .simd.lanes import bits, cast, count_bits, exp2, log, lowest_bit, minimum, multiply_add, sqrt, where
 from .simd.memory import full_like, lane_numbers, load, registers, row_numbers, store, zeros
 from .simd.target import REGISTER_COUNT
-from .tile import pack, strips
+from .tile import pack, pack_strip, strips
 
 _RUN = 4 * TILE  # Rows that are summed in their own dtype before the sum goes into float64.
 _SKEW = 16  # Extra lanes, which keep a panel's columns from sharing cache sets.
@@ -86,6 +86,31 @@ def _add_run(
         _add_products(scaled, len(roots), moments.products[slot, component])
 
 
+@helper
+def _list_rows(roots: np.ndarray, positions: np.ndarray, chosen: np.ndarray, chosen_roots: np.ndarray) -> None:
+    """List the rows that have a root, and then 16 that have none."""
+    count = 0
+    for lane in range(0, len(roots), TILE):
+        mask = bits(load(roots, lane, TILE) > 0)
+        while mask:
+            chosen[count], chosen_roots[count] = positions[lane + lowest_bit(mask)], roots[lane + lowest_bit(mask)]
+            count, mask = count + 1, mask & mask - 1
+    store(chosen, count, zeros(chosen, 1, 16) + positions[0])
+    store(chosen_roots, count, zeros(chosen_roots, 1, 16))
+
+
+@helper
+def _add_row(matrix: np.ndarray, row: int, root: float, anchor: np.ndarray, moments: Moments, at: Any) -> None:
+    """Add one row's moments but not its products. For a few wide rows, that is quicker than packing them."""
+    sums, squares, weight = moments.sums[at], moments.squares[at], np.float64(root) * root
+    moments.weights[at] += weight
+    for column in range(0, len(sums), 4):
+        n_left = len(anchor) - column
+        offsets = cast(load(matrix, (row, column), 4, n_left) - load(anchor, column, 4, n_left), np.float64)
+        store(sums, column, multiply_add(offsets, weight, load(sums, column, 4)))
+        store(squares, column, multiply_add(offsets * weight, offsets, load(squares, column, 4)))
+
+
 @record
 class Expect(NamedTuple):
     rows: Rows
@@ -93,16 +118,16 @@ class Expect(NamedTuple):
     mixture: Mixture
     labels: np.ndarray  # If not empty, these stand in for the responsibilities.
     anchors: np.ndarray  # (k, d): the points that moments are taken about.
-    negligible: np.ndarray  # For each component, the root of a responsibility too small to count.
+    negligible: np.ndarray  # For each component, the log of a responsibility too small to count.
     sparse_share: float  # With fewer rows than this share, a component gathers them.
     with_entropy: bool
     block_size: int
     chunk_size: int
     moments: Moments
 
-    def respond(self, panel: np.ndarray, start: int, size: int, table: np.ndarray, objectives: np.ndarray) -> None:
+    def respond(self, room: Any, start: int, size: int, table: np.ndarray, objectives: np.ndarray) -> None:
         """Fill the table with roots for a block, and add to the objectives."""
-        blank = strips(panel, 1)
+        (positions, matrix, strip), blank = room, strips(table, 1)
         likelihood = entropy = cast(blank, np.float64)
         for lane in range(0, size, blank.width):
             count = self.rows.size - start - lane
@@ -115,22 +140,24 @@ class Expect(NamedTuple):
                 for component in range(len(table)):
                     store(table, (component, lane), where(labels == component, total, 0))
             else:
-                ahead = self.rows.ahead(start + size + lane, TILE // blank.width * len(table))
-                peak, total = log_joint(self.mixture, panel, lane, table, ahead), blank
+                pack_strip(matrix, positions, lane, size, strip)
+                ahead = self.rows.beyond(start + lane, blank.width, len(table))
+                peak, total = log_joint(self.mixture, strip, table, lane, ahead), blank
                 gaps = blank
                 for component in range(len(table)):
                     gap = load(table, (component, lane), blank) - peak
-                    root = exp2(gap * HALF_LOG2_E)
-                    root = where(root > self.negligible[component], root, 0)
-                    total = multiply_add(root, root, total)
-                    if self.with_entropy:
-                        gaps = multiply_add(root * root, gap, gaps)
+                    root, counts = blank, gap > self.negligible[component]
+                    if bits(counts):
+                        root = where(counts, exp2(gap * HALF_LOG2_E), 0)
+                        total = multiply_add(root, root, total)
+                        if self.with_entropy:
+                            gaps = multiply_add(root * root, gap, gaps)
                     store(table, (component, lane), root)
                 log_total = log(total)
                 likelihood = multiply_add(cast(peak + log_total, np.float64), weight, likelihood)
                 if self.with_entropy:
                     entropy = multiply_add(cast(log_total - gaps / total, np.float64), weight, entropy)
-            scale = sqrt(cast(weight, panel.dtype) / total)
+            scale = sqrt(cast(weight, table.dtype) / total)
             for component in range(len(table)):
                 store(table, (component, lane), load(table, (component, lane), blank) * scale)
         objectives[0] += sum_lanes(likelihood)
@@ -143,6 +170,7 @@ class Expect(NamedTuple):
         positions, matrix = rows.open(block_size, scratch)
         panel = empty(scratch, (n_columns, block_size + _SKEW), dtype)
         table = empty(scratch, (n_components, block_size + _SKEW), dtype)
+        strip = empty(scratch, (n_columns, strips(table, 1).width), dtype)
         scaled = empty(scratch, (moments.sums.shape[2], _RUN + _SKEW), dtype)
         gathered = empty(scratch, (n_columns, _RUN + _SKEW), dtype)
         chosen, chosen_roots = empty(scratch, block_size + 16, np.int32), empty(scratch, block_size + 16, dtype)
@@ -150,30 +178,28 @@ class Expect(NamedTuple):
         for start in range(chunk * self.chunk_size, end, block_size):
             size = min(block_size, (end - start + TILE - 1) & -TILE)
             rows.span(start, positions[:size], matrix)
-            pack(matrix, positions[:size], 0, panel, 0)
-            self.respond(panel, start, size, table, moments.objectives[slot])
+            self.respond((positions, matrix, strip), start, size, table, moments.objectives[slot])
+            packed = False
             for component in range(n_components):
                 roots = table[component]
                 count = 0
                 for lane in range(0, size, TILE):
                     count += count_bits(bits(load(roots, lane, TILE) > 0))
-                sparse = count < self.sparse_share * size
-                if sparse:
-                    count = 0
-                    for lane in range(0, size, TILE):
-                        mask = bits(load(roots, lane, TILE) > 0)
-                        while mask:
-                            chosen[count] = positions[lane + lowest_bit(mask)]
-                            chosen_roots[count] = roots[lane + lowest_bit(mask)]
-                            mask &= mask - 1
-                            count += 1
-                    store(chosen, count, zeros(chosen, 1, 16) + positions[0])
-                    store(chosen_roots, count, zeros(chosen_roots, 1, 16))
+                most = count >= self.sparse_share * size
+                if most:
+                    if not packed:
+                        pack(matrix, positions[:size], 0, panel, 0)
+                    packed, count = True, size
+                else:
+                    _list_rows(roots[:size], positions, chosen, chosen_roots)
                     roots = chosen_roots
-                length = (count + 15) & -16 if sparse else size if count else 0
-                for first in range(0, length, _RUN):
-                    stop = min(first + _RUN, length)
-                    if sparse:
+                    if not len(moments.products):
+                        for at in range(count):
+                            _add_row(matrix, chosen[at], roots[at], self.anchors[component], moments, (slot, component))
+                        continue
+                for first in range(0, count, _RUN):
+                    stop, source, lane = min(first + _RUN, (count + 15) & -16), panel, first
+                    if not most:
                         pack(matrix, chosen[first:stop], 0, gathered, 0)
-                    source, lane = (gathered, 0) if sparse else (panel, first)
+                        source, lane = gathered, 0
                     _add_run(source, lane, roots[first:stop], self.anchors[component], scaled, moments, slot, component)

@@ -22,24 +22,6 @@ CANCELLED = 1e12
 TRUSTED_SHARE = 1e-6
 
 
-# The stopping rule. Kernels and Python both call these three.
-@helper
-def movement_of(squared_shifts: Any, scatters: Any, weights: Any, n_columns: int) -> Any:
-    """A squared shift over its own cluster's variance, so that outliers elsewhere do not loosen the rule."""
-    return squared_shifts / (abs(scatters) / (weights * n_columns) + 1e-6 * squared_shifts + 1e-300)
-
-
-@helper
-def is_small_step(movement: float, tol: float, n_spread: int) -> bool:
-    """Clusters of identical rows, such as lone outliers, never move and would thin out the mean."""
-    return tol > 0 and movement <= tol * max(n_spread, 1)
-
-
-@helper
-def is_settled(moved_share: float, tol: float) -> bool:
-    return moved_share <= math.sqrt(tol)
-
-
 @helper
 def recenter(target: int, cluster: Any) -> float:
     """`Recenter` for one cluster's centre, anchor, offset and totals. Returns the squared shift."""

@@ -8,24 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .norms import Squared, to_distance
-from .recenter import TRUSTED_SHARE, is_settled, is_small_step, movement_of, recenter
-from .rows import TILE
-from .runtime.helpers import helper, record
+from .recenter import TRUSTED_SHARE, recenter
+from .rows import TILE, weight_at
+from .runtime.helpers import record
 from .runtime.scratch import Scratch, empty, flat
 from .simd.across import keep_least_two
 from .simd.lanes import bits, cast, minimum, where
 from .simd.lists import append_bits
 from .simd.memory import full_like, load, row_numbers, store, zeros
+from .stopping import is_settled, is_small_step, movement_of
 from .tally import COUNT, SCATTER, WEIGHT, add_offsets
-from .tile import pack, pair_costs, strips
+from .tile import clear, pack, pair_costs, strips
 
-N_STEPS, CONVERGED = range(2)
-
-
-@helper
-def _clear(values: np.ndarray) -> None:
-    for at in range(0, len(values), 8):
-        store(values, at, zeros(values, 1, 8), len(values) - at)
+N_STEPS, SETTLED, STILL = range(3)
 
 
 @record
@@ -42,11 +37,11 @@ class Rehearse(NamedTuple):
     path: np.ndarray  # (most steps + 1, k, d). In: the first centres. Out: those after each step.
     labels: np.ndarray  # Out, in whole tiles.
     totals: np.ndarray  # Out, (k, 3): COUNT, WEIGHT and SCATTER.
-    outcome: np.ndarray  # Out: N_STEPS and CONVERGED.
+    outcome: np.ndarray  # Out: N_STEPS, and whether the last was SETTLED within `tol`, or left all rows STILL.
 
     def tally(self, row: int, cluster: int, sign: float, sums: Any) -> None:
         anchors, offsets, peaks, changed = sums
-        weight, totals = sign * self.weights[row] if len(self.weights) else sign, self.totals
+        weight, totals = sign * weight_at(self.weights, row), self.totals
         totals[cluster, SCATTER] += weight * add_offsets(self.rows, row, weight, anchors, cluster, offsets)
         totals[cluster, COUNT] += sign
         totals[cluster, WEIGHT] += weight
@@ -55,19 +50,21 @@ class Rehearse(NamedTuple):
         changed[cluster] = True
 
     def recount(self, cluster: int, sums: Any) -> None:
-        _clear(self.totals[cluster])
-        _clear(sums[1][cluster])
-        _clear(sums[2][cluster])
+        clear(self.totals[cluster])
+        clear(sums[1][cluster])
+        clear(sums[2][cluster])
         for row in range(len(self.rows)):
             if self.labels[row] == cluster:
                 self.tally(row, cluster, 1.0, sums)
 
-    def search(self, centers: np.ndarray, erosion: float, room: Any, sums: Any) -> float:
+    def search(self, centers: np.ndarray, erosions: np.ndarray, room: Any, sums: Any) -> float:
         """Returns the weight that changed cluster."""
         leads, listed, panel, found, found_leads = room
         blank, n_listed, moved = strips(panel, 4), 0, 0.0
         for start in range(0, len(leads), TILE):
-            left = load(leads, start, TILE) * (1 - self.margin) - erosion
+            for lane in range(TILE):
+                found_leads[lane] = erosions[self.labels[start + lane] + 1]
+            left = load(leads, start, TILE) * (1 - self.margin) - load(found_leads, 0, TILE)
             store(leads, start, left)
             n_listed = append_bits(listed, n_listed, start, ~bits(left > 0))
         store(listed, n_listed, zeros(listed, 1, TILE))
@@ -93,11 +90,11 @@ class Rehearse(NamedTuple):
                     self.tally(row, found[at], 1.0, sums)
                     if old >= 0:
                         self.tally(row, old, -1.0, sums)
-                    moved += self.weights[row] if len(self.weights) else 1.0
+                    moved += weight_at(self.weights, row)
         return moved
 
-    def move_centers(self, centers: np.ndarray, sums: Any) -> tuple[float, float]:
-        """Returns the centres' movement, and a bound on what that takes from any row's lead."""
+    def move_centers(self, centers: np.ndarray, sums: Any, erosions: np.ndarray) -> float:
+        """Returns the centres' movement. `erosions` get a bound on what that takes from the leads in each cluster."""
         anchors, offsets, all_peaks, changed = sums
         movement = most = second = 0.0
         for cluster in range(len(centers)):
@@ -108,13 +105,14 @@ class Rehearse(NamedTuple):
                     self.recount(cluster, sums)
                 elif turn:
                     break
-                shift += math.sqrt(
-                    recenter(self.target, (centers[cluster], anchors[cluster], offsets[cluster], totals))
-                )
+                parts = centers[cluster], anchors[cluster], offsets[cluster], totals
+                shift += math.sqrt(recenter(self.target, parts))
             changed[cluster] = False
             movement += movement_of(shift * shift, totals[SCATTER], totals[WEIGHT], centers.shape[1])
-            most, second = max(most, shift), max(second, min(most, shift))
-        return movement, (most + second) * (1 + self.margin)
+            erosions[cluster], most, second = shift, max(most, shift), max(second, min(most, shift))
+        for cluster in range(len(centers)):
+            erosions[cluster] = min(erosions[cluster] + most, most + second) * (1 + self.margin)
+        return movement
 
     def run(self, chunk: int, scratch: Scratch) -> None:
         (n_clusters, n_columns), dtype, size = self.path[0].shape, self.rows.dtype, len(self.labels)
@@ -125,27 +123,28 @@ class Rehearse(NamedTuple):
         found, found_leads = empty(scratch, TILE, np.int32), empty(scratch, TILE, dtype)
         room = leads, listed, empty(scratch, (n_columns, TILE), dtype), found, found_leads
         sums = anchors, offsets, peaks, changed
-        _clear(flat(offsets))
-        _clear(flat(peaks))
-        _clear(flat(self.totals))
+        clear(flat(offsets))
+        clear(flat(peaks))
+        clear(flat(self.totals))
         for cluster in range(n_clusters):
             for column in range(0, n_columns, 8):
                 store(anchors, (cluster, column), load(self.path, (0, cluster, column), 8, n_columns - column))
         for row in range(size):
             self.labels[row], leads[row] = -1, 0 if row < len(self.rows) else np.inf
 
-        step, movement, erosion = 0, math.inf, 0.0
+        step, movement, erosions = 0, math.inf, empty(scratch, n_clusters + 1, dtype)  # The first is for no cluster.
+        clear(erosions)
         while True:
-            moved = self.search(self.path[step], erosion, room, sums)
+            moved = self.search(self.path[step], erosions, room, sums)
             n_spread = n_empty = 0
             for cluster in range(n_clusters):
                 n_spread += self.totals[cluster, SCATTER] != 0
                 n_empty += self.totals[cluster, COUNT] == 0
             settled = is_small_step(movement, self.tol, n_spread) and is_settled(moved / self.total_weight, self.tol)
-            self.outcome[N_STEPS], self.outcome[CONVERGED] = step, not n_empty and (settled or not moved)
-            if n_empty or self.outcome[CONVERGED] or step + 1 == len(self.path):
+            self.outcome[N_STEPS], self.outcome[SETTLED], self.outcome[STILL] = step, settled or not movement, not moved
+            if n_empty or settled or not moved or step + 1 == len(self.path):
                 break
             before, after, step = flat(self.path[step]), flat(self.path[step + 1]), step + 1
             for at in range(0, len(before), TILE):
                 store(after, at, load(before, at, TILE, len(before) - at), len(before) - at)
-            movement, erosion = self.move_centers(self.path[step], sums)
+            movement = self.move_centers(self.path[step], sums, erosions[1:])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .rows import TILE, Rows
+from .rows import TILE, Rows, weight_at
 from .runtime.helpers import record
 from .runtime.scratch import Scratch, empty
 from .simd.lanes import as_integer
@@ -57,6 +57,6 @@ class FindRepeats(NamedTuple):
                     for column in range(matrix.shape[1]):
                         differs |= distinct[number, column] != matrix[row, column]
                     slot += 1
-                totals[number] += self.weights[start + lane] if len(self.weights) else 1.0
+                totals[number] += weight_at(self.weights, start + lane)
                 self.numbers[start + lane] = number
         self.counts[segment] = count

@@ -65,8 +65,17 @@ class Rows(NamedTuple):
 
 
 @helper
+def first_bits(count: int) -> int:
+    return -1 if count >= TILE else (1 << count) - 1
+
+
+@helper
 def members_of(labels: np.ndarray, start: int, size: int, cluster: int) -> int:
     """A bit for each row of the tile at `start` that is in the cluster. There are `size` rows in all."""
-    count = size - start
-    inside = -1 if count >= TILE else (1 << count) - 1
-    return bits(load(labels, start, TILE, count) == cluster) & inside
+    return bits(load(labels, start, TILE, size - start) == cluster) & first_bits(size - start)
+
+
+@helper
+def weight_at(weights: np.ndarray, position: int) -> float:
+    """`weights` is empty if all are 1."""
+    return weights[position] if len(weights) else 1.0

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .recenter import CANCELLED
-from .rows import TILE, members_of
+from .rows import TILE, members_of, weight_at
 from .runtime.helpers import record
 from .runtime.scratch import Scratch, empty
 from .simd.across import sum_lanes
 from .simd.lanes import cast, lowest_bit, multiply_add, where
-from .simd.memory import load, registers, store, zeros
+from .simd.memory import load, registers, store
 from .sparse_rows import SparseRows
+from .tile import clear
 
 WEIGHT, SQUARES = range(2)
 _TRUSTED_SHARE = 1e-3  # Of its peak, below which a total has lost digits, and the sums are made afresh.
@@ -39,14 +40,13 @@ class SparseMeans(NamedTuple):
         rows, sums, totals, peaks = self.rows, self.sums[cluster], self.totals[cluster], self.peaks[cluster]
         if afresh:
             totals[WEIGHT] = totals[SQUARES] = peaks[WEIGHT] = peaks[SQUARES] = 0
-            for column in range(0, len(sums), 16):
-                store(sums, column, zeros(sums, 1, 16))
+            clear(sums)
         for start in range(0, rows.size, TILE):
             now = members_of(self.labels, start, rows.size, cluster)
             movers = now if afresh else now ^ members_of(self.summed, start, rows.size, cluster)
             while movers:
                 lane, movers = lowest_bit(movers), movers & movers - 1
-                weight = (self.weights[start + lane] if len(self.weights) else 1.0) * (2 * (now >> lane & 1) - 1)
+                weight = weight_at(self.weights, start + lane) * (2 * (now >> lane & 1) - 1)
                 row, squares = rows.row_at(start + lane), 0.0
                 for at in range(rows.ends[row], rows.ends[row + 1]):
                     value = np.float64(rows.values[at])
@@ -60,12 +60,11 @@ class SparseMeans(NamedTuple):
     def exact_scatter(self, cluster: int, scratch: Scratch) -> float:
         rows, center = self.rows, self.centers[cluster]
         present = empty(scratch, len(center), np.float64)
-        for column in range(len(center)):
-            present[column] = 0
+        clear(present)
         total = scatter = 0.0
         for position in range(rows.size):
             if self.labels[position] == cluster:
-                row, weight = rows.row_at(position), self.weights[position] if len(self.weights) else 1.0
+                row, weight = rows.row_at(position), weight_at(self.weights, position)
                 for at in range(rows.ends[row], rows.ends[row + 1]):
                     present[rows.columns[at]] += weight
                     scatter += weight * (np.float64(rows.values[at]) - center[rows.columns[at]]) ** 2
@@ -76,18 +75,13 @@ class SparseMeans(NamedTuple):
 
     def run(self, chunk: int, scratch: Scratch) -> None:
         cluster, blank, n_columns = self.clusters[chunk], registers(self.scatters, 1, 2), self.centers.shape[1]
-        center, sums, totals, peaks = (
-            self.centers[cluster],
-            self.sums[cluster],
-            self.totals[cluster],
-            self.peaks[cluster],
-        )
+        center, sums = self.centers[cluster], self.sums[cluster]
+        totals, peaks = self.totals[cluster], self.peaks[cluster]
         afresh = peaks[WEIGHT] == 0
         for _ in range(2):
             self.update_sums(cluster, afresh)
-            afresh = (
-                totals[WEIGHT] < _TRUSTED_SHARE * peaks[WEIGHT] or totals[SQUARES] < _TRUSTED_SHARE * peaks[SQUARES]
-            )
+            afresh = totals[WEIGHT] < _TRUSTED_SHARE * peaks[WEIGHT]
+            afresh |= totals[SQUARES] < _TRUSTED_SHARE * peaks[SQUARES]
             if not afresh:
                 break
         weight, lengths = totals[WEIGHT], blank

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .rows import TILE, Rows, prefetch_row
+from .rows import TILE, Rows, prefetch_row, weight_at
 from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import sum_lanes
@@ -71,7 +71,7 @@ class Tally(NamedTuple):
                 if len(rows.values):
                     prefetch_row(matrix, positions[min(at + 6, count - 1)])
                 position, row = movers[at], positions[at]
-                weight = self.weights[position] if len(self.weights) else 1.0
+                weight = weight_at(self.weights, position)
                 old, new = self.counted[position], self.labels[position]
                 self.counted[position] = new
                 _note(flows[JOINED, new], weight, add_offsets(matrix, row, weight, self.centers, new, sums))

@@ -126,3 +126,9 @@ def nearest(
 def count_up(numbers: np.ndarray) -> None:
     for at in range(len(numbers)):
         numbers[at] = at
+
+
+@helper
+def clear(values: np.ndarray) -> None:
+    for at in range(0, len(values), 8):
+        store(values, at, zeros(values, 1, 8), len(values) - at)

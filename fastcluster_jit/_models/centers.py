@@ -11,7 +11,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._kernels.recenter import MEAN, UNIT_MEAN, movement_of
+from .._kernels.recenter import MEAN, UNIT_MEAN
+from .._kernels.stopping import movement_of
 from .sums import Sums
 
 CenterRule = Callable[[Sums, np.ndarray, np.ndarray], np.ndarray]

@@ -125,11 +125,10 @@ class Diag(CovarianceType):
         return factors * factors
 
     def components(self, means: np.ndarray, factors: np.ndarray, dtype: np.dtype) -> Diagonal:
-        n_components, n_columns = means.shape
-        padded = np.zeros((3, n_components, (n_columns + 1) & -2), dtype)
-        rounded = means.astype(dtype)
-        padded[:, :, :n_columns] = rounded, factors, (rounded - means) * factors
-        return Diagonal(*padded)
+        terms = np.empty((*means.shape, 3), dtype)
+        terms[..., 0], terms[..., 1] = means, factors
+        terms[..., 2] = (terms[..., 0] - means) * factors
+        return Diagonal(terms)
 
     def colour(self, noise: np.ndarray, factor: np.ndarray) -> np.ndarray:
         return noise / factor

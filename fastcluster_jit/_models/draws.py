@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 
-from .._kernels.runtime.threads import default_thread_count
-from .._sources.options import require_memory
+from .._kernels.runtime.threads import default_thread_count, in_order
+from .._sources.memory import require_memory
 from .gaussians import Gaussians
 
 _PART = 2**18  # Entries. Each part has a generator of its own, so the rows do not depend on the threads.
@@ -18,12 +16,12 @@ def _noise(shape: tuple[int, int], dtype: np.dtype, rng: np.random.Generator, n_
         return rng.standard_normal(shape, dtype)
     noise = np.empty(shape, dtype)
     parts = np.array_split(noise.reshape(-1), 1 + noise.size // _PART)
+    seeds = rng.integers(2**62, size=len(parts)).tolist()
 
-    def fill(part: np.ndarray, seed: int) -> None:
-        np.random.Generator(np.random.SFC64(seed)).standard_normal(dtype=dtype, out=part)
+    def fill(number: int) -> None:
+        np.random.Generator(np.random.SFC64(seeds[number])).standard_normal(dtype=dtype, out=parts[number])
 
-    with ThreadPoolExecutor(n_threads or default_thread_count()) as pool:
-        list(pool.map(fill, parts, rng.integers(2**62, size=len(parts)).tolist()))
+    list(in_order(fill, range(len(parts)), n_threads or default_thread_count()))
     return noise
 
 

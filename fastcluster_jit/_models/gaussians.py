@@ -10,7 +10,7 @@ import numpy as np
 from .._kernels.gaussians import Mixture, Posterior
 from .._kernels.runtime.threads import Workers
 from .._sources.arrays import FLOAT32, FLOAT64, as_parameter, subject
-from .._sources.options import require_memory
+from .._sources.memory import require_memory
 from .._sources.points import Points
 from .._sources.vetting import vet
 from .covariances import CovarianceType

@@ -94,10 +94,10 @@ def gather(points: Points, model: Gaussians, anchors: np.ndarray, labels: np.nda
     moments = _new_moments(points, n_components, dense, points.size * steps_per_row)
     n_slots = len(moments.weights)
     # A block's rows and responsibilities stay in cache.
-    block_tiles = min(max(2**18 // (TILE * (n_components + n_columns) * dtype.itemsize), 4), 32)
+    block_tiles = min(max(2**18 // (TILE * (n_components + n_columns) * dtype.itemsize), 4 if dense else 1), 32)
     chunk_tiles = min(ceil_div(points.n_tiles, n_slots), int(_MOST_STEPS_PER_CHUNK / (TILE * steps_per_row)) + 1)
     # Dropping these changes a component's weight by less than a rounding error.
-    negligible = np.sqrt(np.finfo(dtype).eps / 2 * model.weights).astype(dtype)
+    negligible = np.log(np.finfo(dtype).eps / 2 * model.weights + 1e-300).astype(dtype)
     moment_steps = 0.12 + (n_columns / 64 if dense else 0)
     sparse_share = moment_steps * n_columns / ((moment_steps + 0.3) * n_columns + 4)
     mixture = model.for_kernel(dtype)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -53,13 +52,3 @@ def cut(block: Block) -> Iterator[Block]:
         yield Block(
             X[start : start + step], first_row + start, None if weights is None else weights[start : start + step]
         )
-
-
-def import_extra(module: str, extra: str, purpose: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        package = module.partition(".")[0]
-        raise ImportError(
-            f'{purpose} needs {package}. Run "pip install {package}", or install this library with its "{extra}" extra.'
-        ) from error

@@ -17,7 +17,7 @@ from typing import TextIO
 import numpy as np
 
 from .blocks import rows_per_block
-from .csv_layout import CsvOptions, Layout, find_layout, single_spaced
+from .csv_layout import CsvLayout, CsvOptions, find_layout, single_spaced
 from .tables import PICK_COLUMNS, Batches, Choice, Heading, as_rows, file_version
 
 _HEAD_LINES = 200
@@ -42,7 +42,7 @@ def _has_padding(piece: str) -> bool:
 class _Table:
     """Turns pieces of one file into rows, or says where they are at fault."""
 
-    def __init__(self, layout: Layout, chosen: list[int], decimal: str) -> None:
+    def __init__(self, layout: CsvLayout, chosen: list[int], decimal: str) -> None:
         self._layout, self._chosen, self._decimal = layout, chosen, decimal
         self._n_lines, self._n_rows = layout.n_lines_above, 0
         # A row of bare delimiters is how a spreadsheet writes a blank line.

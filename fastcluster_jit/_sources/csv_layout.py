@@ -24,7 +24,7 @@ class CsvOptions(NamedTuple):
     encoding: str
 
 
-class Layout(NamedTuple):
+class CsvLayout(NamedTuple):
     delimiter: str  # A space stands for any run of spaces and tabs.
     width: int  # The fields in a row. Those beyond `names` must be empty.
     names: list[str]  # Positions, if there is no header.
@@ -136,7 +136,7 @@ def _faults(names: list[str], rows: list[_Line]) -> dict[int, str]:
     return faults
 
 
-def find_layout(head: list[str], options: CsvOptions) -> Layout:
+def find_layout(head: list[str], options: CsvOptions) -> CsvLayout:
     """`head` holds the first lines after `skip_rows`."""
     filled = [text.strip("\n ") for text in head if text.strip()]
     if not filled:
@@ -164,4 +164,4 @@ def find_layout(head: list[str], options: CsvOptions) -> Layout:
         fields, rows = lines[at].fields, rows[at == first :] or rows
         n_named = max(n_used, 1 + max(place for place, field in enumerate(fields) if field))
         n_titles, names, n_above = at, fields[:n_named], lines[at].number
-    return Layout(delimiter, width, names, at is not None, _faults(names, rows), n_titles, n_above)
+    return CsvLayout(delimiter, width, names, at is not None, _faults(names, rows), n_titles, n_above)

@@ -11,7 +11,8 @@ import numpy as np
 
 from .._kernels.runtime.threads import Workers
 from .arrays import as_matrix, as_weights, names_of, require_matrix_shape
-from .blocks import Block, Blocks, BlockTask, Merge, Result, cut, import_extra
+from .blocks import Block, Blocks, BlockTask, Merge, Result, cut
+from .extras import import_extra
 
 _FAN_IN = 8
 

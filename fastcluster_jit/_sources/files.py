@@ -8,52 +8,19 @@ import glob
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
-from .arrays import require_finite, require_matrix_shape
-from .blocks import rows_per_block
+from .arrays import require_finite
 from .csv_files import CsvReader
 from .csv_layout import CsvOptions
+from .npy_files import read_npy
 from .options import as_count, as_flag
+from .parquet_files import read_parquet
 from .streams import Stream
-from .tables import Batches, Choice, EmptyFileError, Heading, Reader, file_version, read_parquet
+from .tables import Batches, Choice, EmptyFileError, Heading, Reader, file_version
 
 _PARQUET, _CSV = (".parquet", ".pq"), (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
-
-
-def _read_exactly(file: BinaryIO, out: np.ndarray) -> np.ndarray:
-    if file.readinto(out.view(np.uint8)) < out.nbytes:  # type: ignore[attr-defined]
-        raise ValueError("the file is truncated: it ends before its last row.")
-    return out
-
-
-def _read_npy(path: Path, choice: Choice) -> Batches:
-    # Plain reads, because a memory map would count against memory limits, and crash if the file shrank.
-    with path.open("rb", buffering=0) as file:
-        headers = np.lib.format
-        read_header = (
-            headers.read_array_header_1_0 if headers.read_magic(file) == (1, 0) else headers.read_array_header_2_0
-        )
-        shape, by_column, dtype = read_header(file)
-        if dtype.kind not in "biuf":
-            raise ValueError(f"it must hold numbers, not dtype {dtype}.")
-        shape = (*shape, 1) if len(shape) == 1 else shape
-        require_matrix_shape(shape)
-        (n_rows, n_columns), origin, step = shape, file.tell(), rows_per_block(shape[1])
-        chosen = None if choice.columns is None else choice.positions(list(map(str, range(n_columns))), {})[0]
-        heading = Heading(len(chosen or range(n_columns)))
-        yield heading, np.empty((0, heading.n_columns))
-        for start in range(0, n_rows, step):
-            rows = np.empty((min(step, n_rows - start), n_columns), dtype, order="F" if by_column else "C")
-            if by_column:
-                for column in chosen or range(n_columns):
-                    file.seek(origin + (column * n_rows + start) * dtype.itemsize)
-                    _read_exactly(file, rows[:, column])
-            else:
-                _read_exactly(file, rows)
-            yield heading, rows if chosen is None else rows[:, chosen]
 
 
 def _find_files(path: str | os.PathLike[str]) -> list[Path]:
@@ -106,9 +73,8 @@ class FileStream(Stream):
         suffix = Path(path.name.lower().removesuffix(".gz")).suffix
         if suffix not in (".npy", "", *_PARQUET, *_CSV):
             raise ValueError(f"its name does not end in .npy, {', '.join(_PARQUET + _CSV)}.")
-        return (_read_npy if suffix == ".npy" else self._read_csv if suffix in _CSV else read_parquet)(
-            path, self._choice
-        )
+        read = read_npy if suffix == ".npy" else self._read_csv if suffix in _CSV else read_parquet
+        return read(path, self._choice)
 
     def _require_unchanged(self, path: Path) -> None:
         version = file_version(path)

@@ -1,14 +1,10 @@
-"""Checks of scalar parameters, and of whether a request can fit in memory."""
+"""Checks of scalar parameters."""
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import math
-import os
 from collections.abc import Mapping
 from numbers import Integral, Real
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -84,27 +80,4 @@ def require_enough_rows(n_rows: int, n_weighted: int, count: int, name: str) -> 
         raise ValueError(
             f"X has too few rows{which}. Expected n_samples >= {name}, "
             f"so n_samples={n_weighted} should be >= {name}={count}."
-        )
-
-
-@functools.cache
-def _memory_limit() -> float:
-    limits = [math.inf]
-    if hasattr(os, "sysconf"):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for container_limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path(container_limit).read_text()))
-    return min(limits)
-
-
-class TooLargeError(ValueError, MemoryError):
-    """A request that is refused because it cannot fit in memory."""
-
-
-def require_memory(n_bytes: float, purpose: str) -> None:
-    if n_bytes > _memory_limit():
-        raise TooLargeError(
-            f"{purpose} would need about {n_bytes / 2**30:,.1f} GiB of memory, "
-            f"and this process can have {_memory_limit() / 2**30:,.1f} GiB."
         )

@@ -98,7 +98,11 @@ class Points:
 
     def copied(self) -> Points:
         """The same points, converted once and for all if they need converting and a copy is allowed."""
-        if len(self.rows.values) or not self.may_copy(self.n_bytes):
+        return self if len(self.rows.values) or not self.may_copy(self.n_bytes) else self.compact()
+
+    def compact(self) -> Points:
+        """The same points, read from one clean matrix in their order."""
+        if len(self.rows.values) and not len(self.rows.selection):
             return self
         points = self.but()
         points.rows = in_place(self.gather_all())

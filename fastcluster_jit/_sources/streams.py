@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import functools
 import zlib
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
-from .._kernels.runtime.threads import Workers, default_thread_count
+from .._kernels.runtime.threads import Workers, default_thread_count, in_order
 from .arrays import as_matrix, as_weights, names_of
 from .blocks import Block, Blocks, BlockTask, Merge, Result, rows_per_block
 
@@ -65,18 +63,7 @@ class Stream(Blocks):
             raise ValueError(f"sample_weight should have the shape of {(n_rows,)}, but got {weights.shape}.")
 
     def results(self, function: Callable[[Block], Result], n_threads: int | None) -> Iterator[Result]:
-        """This thread reads ahead while others work on a block each."""
-        n_threads = min(n_threads or default_thread_count(), _MOST_THREADS)
-        pool, running = ThreadPoolExecutor(n_threads, "fastcluster_jit"), deque[Future[Result]]()
-        try:
-            for block in self._blocks():
-                running.append(pool.submit(function, block))
-                if len(running) > n_threads:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        return in_order(function, self._blocks(), min(n_threads or default_thread_count(), _MOST_THREADS))
 
     def reduce(self, task: BlockTask[Result], merge: Merge[Result], n_threads: int | None) -> Result:
         return functools.reduce(merge, self.results(lambda block: task(block, Workers(1)), n_threads))

@@ -1,4 +1,4 @@
-"""What the readers of files share, and the reader of Parquet."""
+"""What the readers of files share."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-
-from .blocks import rows_per_block
 
 PICK_COLUMNS = "Name the columns to use with columns=[...]."
 
@@ -36,7 +34,7 @@ class Choice(NamedTuple):
     def positions(self, names: list[str], faults: dict[int, str]) -> tuple[list[int], tuple[str, ...]]:
         """The columns to read, and the names of those left out. `faults` says why some are not for clustering."""
         if self.columns is not None:
-            return _select(names, self.columns), ()
+            return select_columns(names, self.columns), ()
         if faults and (not self.skip_text or len(faults) == len(names)):
             raise ValueError(next(iter(faults.values())))
         kept = [at for at in range(len(names)) if at not in faults]
@@ -48,7 +46,7 @@ Batches = Iterator[tuple[Heading, np.ndarray]]
 Reader = Callable[[Path, Choice], Batches]
 
 
-def _select(names: list[str], columns: list[Any]) -> list[int]:
+def select_columns(names: list[str], columns: list[Any]) -> list[int]:
     """The positions of columns that are given by name or by position. Digits that name no column are a position."""
     if not columns:
         raise ValueError("there are no columns to read.")
@@ -67,33 +65,6 @@ def as_rows(batch: Any) -> np.ndarray:
     if set(batch.schema.types) not in ({arrow.float32()}, {arrow.float64()}):
         batch = batch.cast(arrow.schema([(name, arrow.float64()) for name in batch.schema.names]), safe=False)
     return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
-
-
-def read_parquet(path: Path, choice: Choice) -> Batches:
-    from pyarrow import parquet, types
-
-    with parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**18) as file:
-        schema = file.schema_arrow
-        index = (schema.pandas_metadata or {}).get("index_columns", []) if choice.columns is None else []
-        fields = [field for field in schema if field.name not in index]
-        tests = types.is_floating, types.is_integer, types.is_boolean, types.is_decimal
-        faults = {
-            at: f"column {field.name!r} holds {field.type}, not numbers. {PICK_COLUMNS}"
-            for at, field in enumerate(fields)
-            if not any(test(field.type) for test in tests)
-        }
-        every_name = [field.name for field in fields]
-        chosen, left_out = choice.positions(every_name, faults)
-        if refused := [faults[at] for at in chosen if at in faults]:
-            raise ValueError(refused[0])
-        names = [every_name[at] for at in chosen]
-        _select(every_name, names)  # pyarrow finds a column by its name, which must then be its alone.
-        heading = Heading(len(names), names, left_out)
-        yield heading, np.empty((0, len(names)))
-        # pyarrow has a cost for each column of a batch, so wide rows come several blocks at a time.
-        batch_size = rows_per_block(len(names)) * min(8, 1 + len(names) // 32, 1 + 4096 // len(names))
-        for batch in file.iter_batches(batch_size, columns=names):
-            yield heading, as_rows(batch.select(names))
 
 
 def file_version(path: Path) -> tuple[int, int]:

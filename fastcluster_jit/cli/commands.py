@@ -20,7 +20,7 @@ from .._estimators.loading import load
 from .._estimators.mixture import GaussianMixture
 from . import summaries, tell
 from .outputs import drafts, write_labels
-from .rows import Rows, counted, scan, tell_omissions
+from .rows import FileRows, counted, scan, tell_omissions
 
 
 def _report(arguments: argparse.Namespace, heading: Any, n_rows: int, details: dict[str, Any]) -> None:
@@ -40,7 +40,7 @@ def _naming(file: str) -> Iterator[None]:
         raise ValueError(error if file in str(error) else f"{file}: {error}") from None
 
 
-def _fitted(model: Any, count_name: str, rows: Rows, arguments: argparse.Namespace) -> tuple[Any, dict[str, Any]]:
+def _fitted(model: Any, count_name: str, rows: FileRows, arguments: argparse.Namespace) -> tuple[Any, dict[str, Any]]:
     """The model, and what the summary says of its fit."""
     guess = fcj.guess_k(rows.count)
     ks = arguments.k or ([guess] if arguments.command == "kmeans" else range(1, min(guess, 9) + 1))
@@ -59,13 +59,13 @@ def _fitted(model: Any, count_name: str, rows: Rows, arguments: argparse.Namespa
     return model, fit | details
 
 
-def _fitted_labels(model: Any, rows: Rows) -> Iterable[np.ndarray]:
+def _fitted_labels(model: Any, rows: FileRows) -> Iterable[np.ndarray]:
     if rows.source is rows.stream:
         return counted(model.predict_chunks(rows.stream), "labelling")
     return [model.labels_ if hasattr(model, "labels_") else model.predict(rows.source)]
 
 
-def _draw(file: BinaryIO, model: Any, rows: Rows, arguments: argparse.Namespace) -> None:
+def _draw(file: BinaryIO, model: Any, rows: FileRows, arguments: argparse.Namespace) -> None:
     from matplotlib.figure import Figure
 
     draw = fcj.plot.ellipses if hasattr(model, "means_") else fcj.plot.clusters
@@ -81,7 +81,7 @@ def _fit(arguments: argparse.Namespace, model: Any, count_name: str, describe: A
         if Path(arguments.plot).suffix.lower() not in ("", ".png", ".svg", ".pdf", ".jpg", ".jpeg"):
             raise ValueError(f"{arguments.plot}: --plot writes .png, .svg, .pdf or .jpg.")
     with drafts({flag: getattr(arguments, flag) for flag in ("labels", "save", "plot")}, [arguments.file]) as files:
-        rows = Rows(stream)
+        rows = FileRows(stream)
         with _naming(arguments.file):
             model, details = _fitted(model, count_name, rows, arguments)
             details |= describe(model, rows)
@@ -98,12 +98,12 @@ def _fit(arguments: argparse.Namespace, model: Any, count_name: str, describe: A
     _report(arguments, rows.heading, rows.count, details)
 
 
-def _describe_kmeans(model: Any, rows: Rows) -> dict[str, Any]:
+def _describe_kmeans(model: Any, rows: FileRows) -> dict[str, Any]:
     costs = {"objective": model.inertia_, "inertia": model.inertia_}
     return {"metric": model.metric, **costs, "centers": model.cluster_centers_, "sizes": model.cluster_sizes_}
 
 
-def _describe_mixture(model: Any, rows: Rows) -> dict[str, Any]:
+def _describe_mixture(model: Any, rows: FileRows) -> dict[str, Any]:
     mean = model.score(rows.source)
     scores = {"objective": mean, "mean_log_likelihood": mean, "log_likelihood": mean * rows.count}
     parameters = {"weights": model.weights_, "means": model.means_, "covariances": model.covariances_}

@@ -42,7 +42,7 @@ def counted(blocks: Iterable[np.ndarray], title: str) -> Iterable[np.ndarray]:
             yield block
 
 
-class Rows:
+class FileRows:
     """Making one reads the file through, so that a bad row is found before any work is done."""
 
     def __init__(self, stream: Any) -> None:

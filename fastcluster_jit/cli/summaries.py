@@ -62,9 +62,8 @@ def _covariances(kind: str, covariances: np.ndarray, names: list[str]) -> Iterat
         return
     for number, matrix in enumerate(covariances.reshape(-1, *covariances.shape[-2:])):
         rows = ([name, *row[: len(names)]] for name, row in zip(names, matrix, strict=False))
-        yield f"Covariance of {'every cluster' if kind == 'tied' else f'cluster {number}'}\n" + _table(
-            [["", *names], *rows]
-        )
+        owner = "every cluster" if kind == "tied" else f"cluster {number}"
+        yield f"Covariance of {owner}\n" + _table([["", *names], *rows])
 
 
 def _sections(summary: dict[str, Any]) -> Iterator[str]:

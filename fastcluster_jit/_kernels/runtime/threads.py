@@ -7,13 +7,18 @@ import functools
 import multiprocessing
 import os
 import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
 
 from . import jobs
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # Work is counted in steps of about one CPU cycle.
 _STEPS_PER_THREAD = 40_000  # Less is not worth waking a thread.
@@ -115,11 +120,29 @@ def _work_on_pool(job: np.ndarray, task: Any, n_threads: int, only_wait: bool) -
         raise
 
 
+def in_order(function: Callable[[Item], Result], items: Iterable[Item], n_threads: int) -> Iterator[Result]:
+    """As `map`, with this thread taking the next item while others work on one each."""
+    pool, running = ThreadPoolExecutor(n_threads, "fastcluster_jit"), deque[Future[Result]]()
+    try:
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > n_threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
 class Workers:
     """The threads that one public call may use."""
 
     def __init__(self, n_threads: int | None) -> None:
         self._n_threads = n_threads
+
+    @functools.cached_property
+    def n_threads(self) -> int:
+        return self._n_threads or default_thread_count()
 
     def run(self, task: Any, n_chunks: int, steps: float, wave: int | None = None, most_threads: int = 1024) -> None:
         """Run `task` on every chunk. `steps` estimates the work of all chunks together.
@@ -128,10 +151,7 @@ class Workers:
         """
         job = jobs.new_job()
         n_threads = min(n_chunks, most_threads, int(steps) // _STEPS_PER_THREAD)
-        if n_threads > 1:
-            self._n_threads = self._n_threads or default_thread_count()
-            n_threads = min(n_threads, self._n_threads)
-        n_threads = max(n_threads, 1)
+        n_threads = min(n_threads, self.n_threads) if n_threads > 1 else 1
         n_rounds = int(n_chunks * _STEPS_PER_SLICE / (steps + 1))
         per_slice = min(n_threads * max(1, n_rounds), wave or n_chunks)
         for first in range(0, n_chunks, per_slice):

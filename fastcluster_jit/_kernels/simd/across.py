@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 
 from .block import Block, Operand, lane_count, shuffle
-from .lanes import maximum, minimum, multiply_add, where
+from .lanes import bits, maximum, minimum, where
 from .memory import constant
 from .tracing import traced
 
@@ -92,13 +92,6 @@ def min_rows(block: Block) -> Block:
     return _reduce_down(minimum, block)
 
 
-@traced
-def add_squares(total: Block, block: Block) -> Block:
-    for row in range(block.height):
-        total = multiply_add(block[row], block[row], total)
-    return total
-
-
 def _reduce_rows(combine: Combine, block: Block) -> Block:
     height = block.height
     if height > block.width:
@@ -121,6 +114,11 @@ def row_totals(block: Block) -> Block:
 @traced
 def row_maxima(block: Block) -> Block:
     return _reduce_rows(maximum, block)
+
+
+@traced
+def bits_of_rows(mask: Block) -> tuple[Block, ...]:
+    return tuple(bits(mask[row]) for row in range(mask.height))
 
 
 @traced

@@ -6,6 +6,7 @@ row of the block for each of its entries. Lanes run along the last axis.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -94,14 +95,34 @@ def _masked(action: str, block: Block, pointer: ir.Value, value: ir.Value, count
     return call(block.builder, name, ir.VoidType(), value, pointer, I32(1), mask)
 
 
+def _access(like: Block, count: Operand, emit: Callable[[bool], list[ir.Value]]) -> list[ir.Value]:
+    """`emit` makes a whole access or a masked one. Before AVX-512 masks are slow, so a test avoids most of them."""
+    if count is None or REGISTER_BYTES == 64:
+        return emit(count is None)
+    builder, outcomes = like.builder, []
+    with builder.if_else((constant(builder, INDEX, [[like.width]]) - count <= 0).rows[0], likely=True) as ways:
+        for way, whole in zip(ways, (True, False), strict=True):
+            with way:
+                outcomes.append((emit(whole), builder.block))
+    merged = [builder.phi(row.type) for row in outcomes[0][0]]
+    for rows, origin in outcomes:
+        for phi, row in zip(merged, rows, strict=True):
+            phi.add_incoming(row, origin)
+    return merged
+
+
 @traced
 def load(array: TracedArray, index: Any, like: Block | int = 1, count: Operand = None) -> Block:
     """Rows as wide as `like`. Only the first `count` lanes are read, and the rest are zero."""
     blank = zeros(array, 1, like)
     pointers = _pointers(array, index, blank.width, count)
-    if count is None:
-        return blank.with_rows([array.builder.load(pointer, align=1) for pointer in pointers])
-    return blank.with_rows([_masked("load", blank, pointer, blank.rows[0], count) for pointer in pointers])
+
+    def read(whole: bool) -> list[ir.Value]:
+        if whole:
+            return [array.builder.load(pointer, align=1) for pointer in pointers]
+        return [_masked("load", blank, pointer, blank.rows[0], count) for pointer in pointers]
+
+    return blank.with_rows(_access(blank, count, read))
 
 
 def load_flat(matrix: TracedArray, row: Block, width: int) -> Block:
@@ -116,24 +137,16 @@ def store(array: TracedArray, index: Any, block: Block, count: Operand = None) -
     """Write the first `count` lanes, or all, in the array's dtype. Earlier rows win an overlap."""
     block = block.astype(array.dtype)
     pointers = _pointers(array, index, block.width, count)
-    writes = list(zip(pointers, block.rows, strict=True))[::-1]
 
-    def write(whole: bool) -> None:
-        for pointer, row in writes:
+    def write(whole: bool) -> list[ir.Value]:
+        for pointer, row in reversed(list(zip(pointers, block.rows, strict=True))):
             if whole:
                 array.builder.store(row, pointer, align=1)
             else:
                 _masked("store", block, pointer, row, count)
+        return []
 
-    if count is None or REGISTER_BYTES == 64:
-        return write(count is None)
-    # Before AVX-512, a masked store can take ten times as long as a plain one.
-    with array.builder.if_else(
-        (full_like(constant(array.builder, INDEX, [[0]]), count) >= block.width).rows[0]
-    ) as ways:
-        for way, whole in zip(ways, (True, False), strict=True):
-            with way:
-                write(whole)
+    _access(block, count, write)
 
 
 @traced
