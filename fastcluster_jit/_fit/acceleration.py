@@ -70,7 +70,7 @@ class Accelerator:
     def _as_model(self, parameters: np.ndarray, like: Gaussians) -> Gaussians | None:
         kind, first, second = like.kind, len(like.weights), len(like.weights) + like.means.size
         weights, means, covariances = parameters[:first], parameters[first:second], parameters[second:]
-        if not (weights > _LARGEST_FALL * like.weights).all():
+        if np.count_nonzero(weights > _LARGEST_FALL * like.weights) < len(weights):
             return None
         covariances = covariances.reshape(like.covariances.shape)
         factors = kind.factorise(covariances, self._workers)

@@ -61,17 +61,17 @@ class MixtureSteps(ABC):
 
         The objective is the mean log-likelihood of `model`.
         """
-        alive = np.ones(len(model.weights), bool)
+        dead: list[int] = []
 
         def likeliest(statistics: Statistics) -> Gaussians:
-            alive[:] = statistics.shares > _DEAD_SHARE
-            for dead in (~alive).nonzero()[0]:
-                self._revive(statistics, int(dead))
+            dead[:] = [at for at, share in enumerate(statistics.shares.tolist()) if not share > _DEAD_SHARE]
+            for component in dead:
+                self._revive(statistics, component)
             self.add_floors(statistics)
             return statistics.as_model(self.kind, self.points.workers)
 
         updated, statistics = self.apply(likeliest, model, partition)
-        return Update(updated, statistics.log_likelihood, bool(alive.all()))
+        return Update(updated, statistics.log_likelihood, not dead)
 
     def apply(
         self, rule: Callable[[Statistics], Gaussians], model: Gaussians, partition: Any = None
@@ -109,7 +109,8 @@ class MixtureSteps(ABC):
             anchors = means.astype(dtype, order="C")
             statistics = self._totals(model, anchors, partition).statistics(anchors)
             means, variances = statistics.means, self.kind.diagonals(statistics.covariances) + slack
-            if not (_RESOLUTION[dtype] * np.square(means.astype(dtype) - anchors, dtype=np.float64) > variances).any():
+            squared_shifts = np.square(means.astype(dtype, copy=False) - anchors, dtype=np.float64)
+            if not np.count_nonzero(_RESOLUTION[dtype] * squared_shifts > variances):
                 break
         return statistics
 
@@ -136,7 +137,7 @@ class MixtureSteps(ABC):
     def repaired(self, model: Gaussians) -> Gaussians:
         """Raise the variances of singular covariances, by as little as makes them positive definite."""
         kind, share = self.kind, 1e-14
-        while (singular := np.isnan(kind.diagonals(model.factors))).any():
+        while np.count_nonzero(singular := np.isnan(kind.diagonals(model.factors))):
             if share > 1:
                 raise ValueError("X has values so far apart that float64 cannot hold their variance. Rescale it.")
             variances, floors = kind.diagonals(model.covariances), self.scales.floors

@@ -14,6 +14,7 @@ from .._kernels.panels import ERROR, SQUARE
 from .._kernels.rounding import LEAST_ERROR
 from .._kernels.rows import TILE
 from .._kernels.screened import AssignByScreen
+from .._kernels.simd.target import REGISTER_BYTES
 from .._sources.arrays import FLOAT32, FLOAT64
 from .._sources.points import Points, ceil_div
 from . import sparse
@@ -50,7 +51,8 @@ def nearest(points: Points, norm: Norm, centers: np.ndarray, rooted: bool, with_
 def _screen_pays(points: Points, centers: np.ndarray) -> bool:
     """Its products cost what 2-byte ones would. Each row, column and cluster costs more, and so does starting."""
     n_clusters, n_columns = centers.shape
-    saving = centers.size * (centers.itemsize - 2) - 80 * n_columns - 16 * n_clusters - 2000
+    rounding = (80 * n_columns + 2000) * (1.5 if REGISTER_BYTES == 64 else 1)  # It gains less from wider registers.
+    saving = centers.size * (centers.itemsize - 2) - rounding - 16 * n_clusters
     return points.size * saving > _SCREEN_OVERHEAD + 1000 * centers.size
 
 

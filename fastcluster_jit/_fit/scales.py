@@ -17,6 +17,9 @@ from .seeding import draw_by_weight
 
 _SAMPLE = 1024
 _FLOOR_SHARE = 1e-6
+# Multiples of the golden ratio spread evenly, and fall in step with no period of the rows. Taking
+# them by weight gives integer weights the scales of repeated rows.
+_SHARES = np.sort(np.arange(1, _SAMPLE + 1) * 0.6180339887498949 % 1)
 
 
 class Scales(NamedTuple):
@@ -45,11 +48,8 @@ def scales_of(
     rows_at: Callable[[np.ndarray], np.ndarray], ends_of: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 ) -> Scales:
     """`rows_at` gives the rows at some shares of the total weight, and `ends_of` the ends of some columns."""
-    # Multiples of the golden ratio spread evenly, and fall in step with no period of the rows. Taking
-    # them by weight gives integer weights the scales of repeated rows.
-    uniforms = np.sort(np.arange(1, _SAMPLE + 1) * 0.6180339887498949 % 1)
-    sample = np.sort(rows_at(uniforms).T.astype(np.float64, order="C"), axis=1)
-    gaps = np.sort(np.diff(sample, axis=1), axis=1)
+    sample = np.sort(rows_at(_SHARES).T.astype(np.float64, order="C"), axis=1)
+    gaps = np.sort(sample[:, 1:] - sample[:, :-1], axis=1)
     n_gaps = np.count_nonzero(gaps, axis=1)
     middles, columns = sample[:, _SAMPLE // 2], np.arange(len(sample))
 

@@ -53,7 +53,9 @@ def swap_centers(run: Run, rng: np.random.Generator) -> Run:
     patience, long_shots = 3 if cheap else 2, cheap or run.centers.shape[1] <= _MOST_LONG_SHOT_COLUMNS
     for _ in range(_MOST_ROUNDS if n_clusters > 1 and loss > 0 else 0):
         halves, gains, losses, _ = appraisal = appraisal or appraise(run, rng)
-        swaps = _pair_up(appraisal, 1)[:batch_limit] or (_pair_up(appraisal, _LONG_SHOT)[:1] if long_shots else [])
+        swaps = _pair_up(appraisal, _LONG_SHOT if long_shots else 1)
+        n_sure = sum(gains[split] > losses[removed] for removed, split in swaps)
+        swaps = swaps[: min(n_sure, batch_limit) or 1]
         if not swaps:
             break
         removed, split = np.array(swaps).T

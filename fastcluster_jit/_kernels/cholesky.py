@@ -10,16 +10,18 @@ import numpy as np
 from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import sum_lanes
-from .simd.lanes import multiply_add
-from .simd.memory import load, registers
+from .simd.block import Block
+from .simd.lanes import minimum, multiply_add
+from .simd.memory import load, registers, row_numbers, store
 
 
 @helper
-def _dot(first: np.ndarray, second: np.ndarray, start: int, stop: int) -> float:
-    total = registers(first, 1, 1)
-    for at in range(start, stop, total.width):
-        total = multiply_add(load(first, at, total, stop - at), load(second, at, total, stop - at), total)
-    return sum_lanes(total)
+def _dots(matrix: np.ndarray, rows: Block, other: np.ndarray, start: int, stop: int) -> Block:
+    """The products of four rows with `other`, over these columns. Together they keep the CPU's pipelines full."""
+    totals = registers(matrix, 4, 1)
+    for at in range(start, stop, totals.width):
+        totals = multiply_add(load(matrix, (rows, at), totals, stop - at), load(other, at, totals, stop - at), totals)
+    return sum_lanes(totals)
 
 
 @record
@@ -32,17 +34,21 @@ class Factorise(NamedTuple):
     def run(self, chunk: int, scratch: Scratch) -> None:
         matrix, factor = self.matrices[chunk], self.factors[chunk]
         size = len(matrix)
-        lower = empty(scratch, (size, size), np.float64)
+        lower, four = empty(scratch, (size, size), np.float64), row_numbers(registers(matrix, 4, 1))
+        column_values = empty(scratch, size, np.float64)
         for column in range(size):
-            pivot = matrix[column, column] - _dot(lower[column], lower[column], 0, column)
-            if not 1e-15 * matrix[column, column] < pivot < math.inf:
+            for first in range(column, size, 4):
+                rows = minimum(first + four, size - 1)
+                store(column_values, rows, load(matrix, (rows, column)) - _dots(lower, rows, lower[column], 0, column))
+            if not 1e-15 * matrix[column, column] < column_values[column] < math.inf:
                 factor[0, 0] = math.nan
                 return
-            inverse = factor[column, column] = 1 / math.sqrt(pivot)
+            inverse = factor[column, column] = 1 / math.sqrt(column_values[column])
             for row in range(column + 1, size):
-                lower[row, column] = (matrix[row, column] - _dot(lower[row], lower[column], 0, column)) * inverse
-            for row in range(column):
-                factor[row, column] = -_dot(lower[column], factor[row], row, column) * inverse
+                lower[row, column] = column_values[row] * inverse
+            for first in range(0, column, 4):
+                rows = minimum(first + four, column - 1)
+                store(factor, (rows, column), _dots(factor, rows, lower[column], first, column) * -inverse)
 
 
 @record
@@ -55,5 +61,8 @@ class Square(NamedTuple):
     def run(self, chunk: int, scratch: Scratch) -> None:
         factor, product = self.factors[chunk], self.products[chunk]
         for row in range(len(factor)):
-            for column in range(row + 1):
-                product[row, column] = product[column, row] = _dot(factor[row], factor[column], 0, len(factor))
+            for first in range(0, row + 1, 4):
+                columns = minimum(first + row_numbers(registers(factor, 4, 1)), row)
+                entries = _dots(factor, columns, factor[row], 0, len(factor))
+                store(product, (row, columns), entries)
+                store(product, (columns, row), entries)

@@ -10,10 +10,12 @@ import numpy as np
 from .._kernels.moments import Expect, Moments
 from .._kernels.rows import TILE
 from .._kernels.runtime.threads import Workers
+from .._sources.arrays import FLOAT32, FLOAT64
 from .._sources.points import SMALL, Points, ceil_div
 from .covariances import CovarianceType
 from .gaussians import Gaussians
 
+_ROUNDING = {dtype: float(np.finfo(dtype).eps) / 2 for dtype in (FLOAT32, FLOAT64)}
 _MOST_SLOTS = 32
 _MOST_STEPS_PER_CHUNK = 5 * 10**7
 
@@ -59,7 +61,7 @@ def _new_moments(points: Points, n_components: int, dense: bool, steps: float) -
     affordable = max(2, max(SMALL, points.n_bytes // 8) // (8 * slot_size))
     n_slots = max(1, min(_MOST_SLOTS, affordable, int(steps) // max(200_000, 20 * slot_size), points.n_tiles))
     n_slots = 1 << n_slots.bit_length() - 1  # A power of two divides evenly among most thread counts.
-    sums, squares = np.zeros((2, n_slots, n_components, padded))
+    sums, squares = np.zeros((n_slots, n_components, padded)), np.zeros((n_slots, n_components, padded))
     products = np.zeros((n_slots if dense else 0, n_components, padded, padded))
     return Moments(np.zeros((n_slots, 2)), np.zeros((n_slots, n_components)), sums, squares, products)
 
@@ -74,7 +76,7 @@ class Totals(NamedTuple):
     squares: np.ndarray  # (k, d), or (k, d, d) and filled on and above the diagonal.
 
     def statistics(self, anchors: np.ndarray) -> Statistics:
-        inverses = 1 / np.where(self.weights > 0, self.weights, np.inf)[:, None]
+        inverses = 1 / (self.weights + (self.weights == 0))[:, None]  # Where there is no weight, the sums are 0 too.
         shifts = self.sums * inverses
         if self.squares.ndim == 3:
             columns = np.arange(anchors.shape[1])
@@ -83,7 +85,7 @@ class Totals(NamedTuple):
         else:
             covariances = self.squares * inverses - shifts * shifts
         shares = self.weights / self.weights.sum()
-        log_likelihood, entropy = (self.objectives / self.total_weight).tolist()
+        log_likelihood, entropy = (total / self.total_weight for total in self.objectives.tolist())
         return Statistics(log_likelihood, shares, anchors + shifts, covariances, entropy)
 
 
@@ -97,7 +99,7 @@ def gather(points: Points, model: Gaussians, anchors: np.ndarray, labels: np.nda
     block_tiles = min(max(2**18 // (TILE * (n_components + n_columns) * dtype.itemsize), 4 if dense else 1), 32)
     chunk_tiles = min(ceil_div(points.n_tiles, n_slots), int(_MOST_STEPS_PER_CHUNK / (TILE * steps_per_row)) + 1)
     # Dropping these changes a component's weight by less than a rounding error.
-    negligible = np.log(np.finfo(dtype).eps / 2 * model.weights + 1e-300).astype(dtype)
+    negligible = np.log(_ROUNDING[dtype] * model.weights + 1e-300).astype(dtype)
     moment_steps = 0.12 + (n_columns / 64 if dense else 0)
     sparse_share = moment_steps * n_columns / ((moment_steps + 0.3) * n_columns + 4)
     mixture = model.for_kernel(dtype)

@@ -120,6 +120,12 @@ def _work_on_pool(job: np.ndarray, task: Any, n_threads: int, only_wait: bool) -
         raise
 
 
+def _require_success(task: Any, job: np.ndarray) -> None:
+    if job[jobs.FAILED]:
+        checked = " or indexed out of bounds" if numba.config.BOUNDSCHECK else ""
+        raise MemoryError(f"the {type(task).__name__} kernel ran out of memory{checked}")
+
+
 def in_order(function: Callable[[Item], Result], items: Iterable[Item], n_threads: int) -> Iterator[Result]:
     """As `map`, with this thread taking the next item while others work on one each."""
     pool, running = ThreadPoolExecutor(n_threads, "fastcluster_jit"), deque[Future[Result]]()
@@ -150,6 +156,9 @@ class Workers:
         Chunks that are `wave` or more apart never run at once, and run in order.
         """
         job = jobs.new_job()
+        if steps < 2 * _STEPS_PER_THREAD:  # Small problems are mostly such calls.
+            jobs.start(task, job, 0, n_chunks, 1, True)
+            return _require_success(task, job)
         n_threads = min(n_chunks, most_threads, int(steps) // _STEPS_PER_THREAD)
         n_threads = min(n_threads, self.n_threads) if n_threads > 1 else 1
         n_rounds = int(n_chunks * _STEPS_PER_SLICE / (steps + 1))
@@ -163,6 +172,4 @@ class Workers:
                     _work_on_numba_threads(job, n_threads)
                 else:
                     _work_on_pool(job, task, n_threads, only_wait=not n_rounds)
-            if job[jobs.FAILED]:
-                checked = " or indexed out of bounds" if numba.config.BOUNDSCHECK else ""
-                raise MemoryError(f"the {type(task).__name__} kernel ran out of memory{checked}")
+            _require_success(task, job)
