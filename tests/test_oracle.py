@@ -45,8 +45,8 @@ STRATEGIES = {
     "dense bounds": (WIDE, NO_SCREEN | {"_fit.groups._LISTING_STEPS": 1e9}),
     "two large groups": (WIDE, {"_fit.bounded._MOST_GROUPS": 2}),
     "bounds without a copy": (WIDE, NO_COPY),
-    "int16 screen": (WIDE, INT16),
-    "int8 screen": (WIDE, INT8),
+    "int16 screen": (WIDE, INT16 | SCREENED_POOLS),
+    "int8 screen": (WIDE, INT8 | SCREENED_POOLS),
 }
 STRATEGIES = {name: (widths, NOT_SMALL | thresholds) for name, (widths, thresholds) in STRATEGIES.items()}
 STRATEGIES["small"] = (NARROW + WIDE, {"_fit.small._MOST_WORK": 10**9, "_fit.small._MOST_WORK_FOR_MEDIANS": 10**9})

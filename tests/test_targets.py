@@ -30,7 +30,7 @@ def test_oracle_on_target(environment, register_bytes):
 def test_bounds_checks_see_vector_loads():
     code = """
         import numpy as np
-        from fastcluster_jit._fit.nearest import own_costs
+        from fastcluster_jit._fit.costs import own_costs
         from fastcluster_jit._kernels.norms import Squared
         from fastcluster_jit._sources.points import Points, Workers
         try:
@@ -67,6 +67,10 @@ def test_no_read_past_the_end_of_an_input():
                 for kind in ("full", "diag"):
                     model = fcj.GaussianMixture(2, covariance_type=kind, max_iter=2, tol=0)
                     model.fit(X, sample_weight=weights).predict_proba(X)
+            for shape, n_centers in [((16_411, 3), 33), ((2053, 101), 515)]:  # These reach boxes, and the screens.
+                X = before_a_guard_page(rng.uniform(1, 255, shape).astype(dtype))
+                fcj.assign(X, before_a_guard_page(X[:n_centers]))
+                fcj.kmeans_plusplus(X, n_centers)
         print("survived")
     """
     assert run_python(code) == "survived"

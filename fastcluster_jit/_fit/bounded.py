@@ -93,7 +93,7 @@ def _new_bounds(points: Points, groups: CenterGroups) -> Bounds:
     size = min(2**20 * points.size // points.n_bytes, points.size // 16, 2**31 // groups.exact.values.size)
     size = TILE * min(max(size // TILE, 4), 32, points.n_tiles)
     shape = ceil_div(points.size, size), size
-    lower = aligned_empty((shape[0], groups.size, size), points.dtype)
+    lower = aligned_empty((shape[0], groups.count, size), points.dtype)
     return Bounds(aligned_empty(shape, np.int32), aligned_empty(shape, points.dtype), lower)
 
 

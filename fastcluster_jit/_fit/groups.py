@@ -9,7 +9,7 @@ from .._kernels.norms import Norm
 from .._kernels.panels import PANEL, ExactPanels, RoundedPanels
 from .._kernels.repack import Repack
 from .._sources.buffers import aligned_empty, aligned_zeros
-from .._sources.points import NO_INDEX, Points, ceil_div, in_place
+from .._sources.points import Points, ceil_div, in_place
 from .screening import Rounder
 
 _INT8_BIAS = -0x7F7F7F80  # 128 in each byte.
@@ -48,31 +48,36 @@ def _dense_share(panels: np.ndarray, groups: Groups) -> float:
     return min((steps + 3) / (steps + _LISTING_STEPS), 0.99)
 
 
-class CenterGroups:
-    """Its panels and drifts are written anew by each `update`."""
+def _grouped(norm: Norm, centers: np.ndarray, size: int) -> Groups:
+    order, group_of = _order_nearby(centers, size), np.empty(len(centers), np.int32)
+    names = np.full(PANEL * ceil_div(len(centers), PANEL), order[-1], np.int32)
+    names[: len(order)], group_of[order] = order, np.arange(len(order)) // size
+    return Groups(norm, names, group_of, size // PANEL, rounding_margin(centers))
 
-    def __init__(
-        self, points: Points, norm: Norm, centers: np.ndarray, most_groups: int, rounder: Rounder | None
-    ) -> None:
+
+class CenterGroups:
+    """At most `most` groups, whose panels and drifts each `update` writes anew."""
+
+    def __init__(self, points: Points, norm: Norm, centers: np.ndarray, most: int, rounder: Rounder | None) -> None:
         n_clusters, n_columns = centers.shape
-        group_size = _GROUP * ceil_div(n_clusters, _GROUP * most_groups)
-        order, n_panels = _order_nearby(centers, group_size), ceil_div(n_clusters, PANEL)
-        names, group_of = np.full(PANEL * n_panels, order[-1], np.int32), np.empty(n_clusters, np.int32)
-        names[:n_clusters], group_of[order] = order, np.arange(n_clusters) // group_size
-        self.groups = groups = Groups(norm, names, group_of, group_size // PANEL, rounding_margin(centers))
-        self.size, self._workers, self._rounder = ceil_div(n_clusters, group_size), points.workers, rounder
-        self.drift, self.group_drift = np.empty(n_clusters, points.dtype), np.empty(self.size, points.dtype)
-        exact = aligned_zeros((n_panels, n_columns, PANEL), points.dtype)
-        self.exact = ExactPanels(points.rows, norm, exact, _dense_share(exact, groups))
-        digits, n_words = (rounder.digits, rounder.n_words) if rounder else (NO_INDEX, 0)
-        rounded, self.words = aligned_empty((n_panels, n_words, PANEL), np.int32), np.empty((n_clusters, n_words), "i4")
-        errors = np.empty(self.size, np.float32)
-        self.rounded = RoundedPanels(in_place(self.words), errors, digits, rounded, _dense_share(rounded, groups))
+        group_size, n_panels = _GROUP * ceil_div(n_clusters, _GROUP * most), ceil_div(n_clusters, PANEL)
+        self.groups, self.count = _grouped(norm, centers, group_size), ceil_div(n_clusters, group_size)
+        self._workers, self._rounder = points.workers, rounder
+        self.drift, self.group_drift = np.empty(n_clusters, points.dtype), np.empty(self.count, points.dtype)
+
+        panels = aligned_zeros((n_panels, n_columns, PANEL), points.dtype)
+        self.exact = ExactPanels(points.rows, norm, panels, _dense_share(panels, self.groups), self.drift)
+
+        digits, n_words = (rounder.digits, rounder.n_words) if rounder else (np.empty(0, np.int16), 0)
+        self.words, errors = np.empty((n_clusters, n_words), np.int32), np.empty(self.count, np.float32)
+        panels = aligned_empty((n_panels, n_words, PANEL), np.int32)
+        share = _dense_share(panels, self.groups)
+        self.rounded = RoundedPanels(in_place(self.words), errors, digits, panels, share, errors)
 
     def update(self, centers: np.ndarray, rounds: bool) -> bool:
         """Returns whether the rounded panels, if `rounds` asks for them, could hold the centres."""
         rounds = bool(rounds and self._rounder and self._rounder.fill(self.words, in_place(centers)))
         words, bias = self.words if rounds else self.words[:0], _INT8_BIAS * (self.rounded.digits.itemsize == 1)
         outputs = self.exact.values, self.rounded.values, self.drift, self.group_drift, self.rounded.group_errors
-        self._workers.run(Repack(self.groups, centers, words, bias, *outputs), self.size, centers.size)
+        self._workers.run(Repack(self.groups, centers, words, bias, *outputs), self.count, centers.size)
         return rounds

@@ -17,7 +17,7 @@ from .rows import TILE, prefetch_row
 from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import keep_least_two, least_two, transpose
-from .simd.lanes import bits, count_bits, maximum, minimum, multiply_add, where
+from .simd.lanes import bits, cast, count_bits, maximum, minimum, multiply_add, where
 from .simd.lists import append_bits
 from .simd.memory import advance, full_like, lane_numbers, load, row_numbers, store, zeros
 from .tile import pack_strip, strips
@@ -82,7 +82,7 @@ def _search_listed(
 ) -> int:
     """Search only the groups that might hold a row's nearest centre. Returns the pairs of a row and a group."""
     labels, upper, lower = bounds.labels[chunk], bounds.upper[chunk], bounds.lower[chunk]
-    size, dtype = len(labels), upper.dtype
+    size, dtype = len(labels), panels.like_costs.dtype
     places = empty(scratch, size + BATCH, np.int32)
     own_group, row_at = empty(scratch, size, np.int32), empty(scratch, size, np.int32)
     best, next_best = empty(scratch, size, dtype), empty(scratch, size, dtype)
@@ -140,9 +140,9 @@ def _search_all(groups: Groups, panels: Any, bounds: Bounds, chunk: int, scratch
     labels, upper, lower = bounds.labels[chunk], bounds.upper[chunk], bounds.lower[chunk]
     rows, start = panels.rows, chunk * len(labels)
     positions, matrix = rows.open(TILE, scratch)
-    blank = strips(upper, 4)
+    blank, line = strips(panels.like_costs, 4), strips(panels.like_costs, 1)
     packed = empty(scratch, (matrix.shape[1], blank.width), matrix.dtype)
-    far, nobody = full_like(strips(upper, 1), np.inf), full_like(strips(upper, 1), 0, np.int32)
+    far, nobody = full_like(line, np.inf), full_like(line, 0, np.int32)
     n_clusters, group_size = len(groups.group_of), groups.panels_per_group * PANEL
     for first in range(0, min(len(labels), rows.size - start), TILE):
         rows.span(start + first, positions, matrix)
@@ -168,7 +168,7 @@ def _search_all(groups: Groups, panels: Any, bounds: Bounds, chunk: int, scratch
             next_best = to_distance(groups.norm, maximum(next_best, 0)) * (1 - groups.margin) - best_error
             for group in range(len(lower)):
                 at = group, first + lane
-                store(lower, at, where(own_group == group, next_best, load(lower, at, far)))
+                store(lower, at, where(own_group == group, cast(next_best, lower.dtype), load(lower, at, far)))
             count = rows.size - start - first - lane
             store(labels, first + lane, label, count)
             highest = maximum(best, 0) + panels.packed_shortfalls(packed, far)

@@ -17,7 +17,7 @@ from .runtime.helpers import helper, record
 from .runtime.scratch import Scratch, empty
 from .simd.across import max_lanes, min_lanes
 from .simd.lanes import bits, where
-from .simd.memory import full_like, load, store, zeros
+from .simd.memory import full_like, load, registers, store, zeros
 from .tile import count_up, nearest, pack, strips
 
 FAN = 16
@@ -153,7 +153,7 @@ class AssignByBoxes(NamedTuple):
         rivals = empty(scratch, (centers.shape[1], FAN), centers.dtype)
         candidates = empty(scratch, len(centers), np.int32)
         kept = empty(scratch, (2, 2, len(centers) + FAN), np.int32)
-        blank = strips(centers, 2)
+        blank = registers(centers, 2, 4)  # Shortlists are short, so the tile is low and wide.
         count_up(candidates)
         chunk_count = _shortlist(norm, self.node_boxes[chunk], centers, candidates, rivals, kept[0], self.margin)
         for node in range(chunk * FAN, min((chunk + 1) * FAN, len(self.tile_boxes))):
@@ -167,7 +167,7 @@ class AssignByBoxes(NamedTuple):
                 if owner < 0 or owner != self.owners[tile]:
                     panel = reader[2][self.tiles.fetch(tile, reader) if owner < 0 else 0]
                     for lane in range(0, TILE, blank.width):
-                        label = full_like(strips(centers, 1), owner, np.int32)
+                        label = full_like(zeros(centers, 1, blank), owner, np.int32)
                         if owner < 0:
                             label = nearest(norm, blank, panel, lane, centers, candidates[:count], ())[1]
                         moved |= bits(label != load(self.labels, tile * TILE + lane, label)) << lane

@@ -44,6 +44,7 @@ class ExactPanels(NamedTuple):
     norm: Norm
     values: np.ndarray  # (n_panels, d, PANEL), padded with infinity.
     dense_share: float  # Above this share of the pairs, it is quicker to compute them all.
+    like_costs: np.ndarray  # Its dtype is that of the costs.
 
     def listed_costs(self, panel: int, matrix: np.ndarray, which: Block) -> Block:
         return pair_costs(self.norm, panel_tile(self.values), self.values[panel], 0, matrix, which, ())
@@ -77,6 +78,7 @@ class RoundedPanels(NamedTuple):
     digits: np.ndarray  # Empty. Its dtype, int8 or int16, is that of the numbers packed in the words.
     values: np.ndarray  # (n_panels, words, PANEL). int8 digits have 128 added, and scales are times -2.
     dense_share: float
+    like_costs: np.ndarray  # float32, whatever the rows are. The errors cover its rounding.
 
     def listed_costs(self, panel: int, matrix: np.ndarray, which: Block) -> Block:
         centers = self.values[panel]
@@ -93,7 +95,7 @@ class RoundedPanels(NamedTuple):
         return as_float32(matrix[row, SQUARE]) * np.float32(6 * UNDERSTATED)
 
     def packed_shortfalls(self, packed: np.ndarray, like: Block) -> Block:
-        return cast(as_float32(load(packed, (SQUARE, 0), like)) * (6 * UNDERSTATED), like)
+        return as_float32(load(packed, (SQUARE, 0), like)) * (6 * UNDERSTATED)
 
     def packed_costs(self, panel: int, which: Block, packed: np.ndarray, total: Block, ahead: Ahead) -> Block:
         centers = self.values[panel]
@@ -102,10 +104,10 @@ class RoundedPanels(NamedTuple):
             read_ahead(ahead, word)
             dots = add_dots(self.digits, dots, load(centers, (word, which)), load(packed, (word, 0), total))
         row_terms = load(packed, (SCALE, 0), total), load(packed, (SQUARE, 0), total)
-        return cast(_costs(dots, row_terms, (load(centers, (SCALE, which)), load(centers, (SQUARE, which)))), total)
+        return _costs(dots, row_terms, (load(centers, (SCALE, which)), load(centers, (SQUARE, which))))
 
     def packed_errors(self, packed: np.ndarray, group: int, like: Block) -> Block:
-        return cast(as_float32(load(packed, (ERROR, 0), like)) + self.group_errors[group], like)
+        return as_float32(load(packed, (ERROR, 0), like)) + self.group_errors[group]
 
 
 @traced

@@ -42,7 +42,7 @@ class FillTableByScreen(NamedTuple):
             root += as_float32(load(packed, (ERROR, 0), blank))
             for first in range(0, n_candidates, 4):
                 panel, which = first // PANEL, first % PANEL + row_numbers(blank)
-                costs = panels.packed_costs(panel, which, packed, cast(blank, np.float32), ahead)
+                costs = panels.packed_costs(panel, which, packed, blank, ahead)
                 reach = root + as_float32(load(panels.values, (panel, ERROR, which)))
                 ahead = advance(ahead, len(packed) - DIGITS)
                 masks = bits_of_rows(costs < reach * reach)
