@@ -27,7 +27,8 @@ def _exercise_kmeans(X: np.ndarray, metric: str) -> None:
         model = KMeans(n_clusters, metric=metric, random_state=0).fit(rows)
         model.score(rows)
         model.transform(rows[:1])
-    assign(X.reshape(-1, 2), X[:32, :2], metric=metric)
+    for n_columns in (2, 60, 600):  # One pass by boxes, and with each screen.
+        assign(X.reshape(-1, n_columns)[: 2**15], X[:512, :n_columns], metric=metric)
     KMeans(2, metric=metric, random_state=0).fit(X[:1024, :2].repeat(64, axis=0))
     for n_columns in (1, 2):
         KMeans(2, metric=metric, refine="thorough", random_state=0).fit(X[:16, :n_columns])

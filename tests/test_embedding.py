@@ -26,7 +26,8 @@ def fit(_=None, **options):
     import fastcluster_jit as fcj
     kmeans = fcj.KMeans(16, max_iter=5, tol=0, random_state=0, **options).fit(X)
     mixture = fcj.GaussianMixture(4, max_iter=3, tol=0, random_state=0, **options).fit(X)
-    return kmeans.cluster_centers_.tobytes() + mixture.means_.tobytes()
+    restarted = fcj.KMeans(16, n_init=3, random_state=0, **options).fit(X[:8000])
+    return kmeans.cluster_centers_.tobytes() + mixture.means_.tobytes() + restarted.cluster_centers_.tobytes()
 
 def host_kernel():
     import numba
@@ -89,6 +90,7 @@ HOSTS = {
     """,
     "after the main thread has ended": """
         results = [fit(), fit()]
+        threading.excepthook = lambda failure: os._exit(2)
         def late():
             threading.main_thread().join()
             os._exit(fit() != results[0])

@@ -46,7 +46,8 @@ class BoundedLayout:
             if points.may_copy(rounder.digits.itemsize * points.size * points.n_columns):
                 self._clean = None
                 words = aligned_empty((points.size, rounder.n_words), np.int32)
-                self._rounded = (rounder, words) if rounder.fill(words, points.rows) else None
+                self.screens = rounder.fill(words, points.rows)
+                self._rounded = (rounder, words) if self.screens else None
         return self._rounded
 
     def _most_groups(self) -> int:

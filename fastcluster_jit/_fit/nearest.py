@@ -25,7 +25,7 @@ from .screening import Rounder
 # A squared distance below this may have lost digits to underflow.
 SMALLEST_COST = {FLOAT32: 1e-30, FLOAT64: 1e-290}
 
-_SCREEN_OVERHEAD = 6e7
+_SCREEN_OVERHEAD = 6e7  # What setting a screen up costs, in bytes of products.
 _MOST_BOXED_COLUMNS = 12
 _BOXES_FROM_CLUSTERS = 32
 _BOXES_FROM_ROWS = 2**14

@@ -53,7 +53,8 @@ def _tiled_weights(points: Points) -> np.ndarray:
 
 class _CostKeeper:
     def __init__(self, layout: PooledLayout) -> None:
-        self._layout, self._points = layout, (points := layout.points)
+        self._layout = layout
+        self._points = points = layout.points
         n_tiles, n_nodes = points.n_tiles, ceil_div(points.n_tiles, FAN)
         by_row = aligned_empty((n_tiles, TILE), points.dtype)
         self.row_costs = by_row.reshape(-1)

@@ -131,7 +131,11 @@ def in_order(function: Callable[[Item], Result], items: Iterable[Item], n_thread
     pool, running = ThreadPoolExecutor(n_threads, "fastcluster_jit"), deque[Future[Result]]()
     try:
         for item in items:
-            running.append(pool.submit(function, item))
+            try:
+                running.append(pool.submit(function, item))
+            except RuntimeError:  # As in `_work_on_pool`.
+                running.append(Future())
+                running[-1].set_result(function(item))
             if len(running) > n_threads:
                 yield running.popleft().result()
         while running:
