@@ -42,7 +42,7 @@ class Tree(NamedTuple):
     children: np.ndarray  # See `Descend`.
 
     def descend(self, points: Points, norm: Norm) -> np.ndarray:
-        steps_per_row = len(self.children).bit_length() * (15 + points.entries_per_row / 4)
+        steps_per_row = len(self.children).bit_length() * (15 + points.entries_per_row * (4 if points.sparse else 0.25))
         chunk_size, labels = points.chunk_size(steps_per_row), np.empty(points.size, np.int32)
         task = Descend(meter_for(points, norm, self.centers), self.children, chunk_size, labels)
         points.run(task, chunk_size, steps_per_row)

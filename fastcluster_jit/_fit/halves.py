@@ -33,7 +33,7 @@ class _Halves:
         if self._centers is not None:
             drifts = drift_bounds(self._centers, centers, self.norm, points.workers)
             self._travelled += drifts.reshape(-1, 2).sum(axis=1, dtype=np.float64).repeat(2)
-        self._centers, steps_per_row = centers, 4 + points.entries_per_row / 4
+        self._centers, steps_per_row = centers, 4 + points.entries_per_row * (4 if points.sparse else 0.25)
         chunk_size, moved = points.chunk_size(steps_per_row), np.empty(points.n_tiles, np.int64)
         # Sparse costs are summed in float64, and rounded once.
         margin = rounding_margin(centers[:, : 64 if points.sparse else None])
