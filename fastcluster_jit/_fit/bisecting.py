@@ -18,10 +18,8 @@ from .._kernels.norms import Norm
 from .._models.members import list_members
 from .._models.sparse_sums import sums_of
 from .._sources.points import NO_INDEX, Points
-from .costs import meter_for, own_costs
-from .cutting import (
-    Cutter,
-)
+from .costs import meter_for, own_costs, side_steps
+from .cutting import Cutter
 
 _SOON = 1 / 3  # A cluster's turn may soon come if its score is this share of the best.
 _MOST_FAILURES = 3
@@ -42,7 +40,7 @@ class Tree(NamedTuple):
     children: np.ndarray  # See `Descend`.
 
     def descend(self, points: Points, norm: Norm) -> np.ndarray:
-        steps_per_row = len(self.children).bit_length() * (15 + points.entries_per_row * (4 if points.sparse else 0.25))
+        steps_per_row = len(self.children).bit_length() * (15 + side_steps(points))
         chunk_size, labels = points.chunk_size(steps_per_row), np.empty(points.size, np.int32)
         task = Descend(meter_for(points, norm, self.centers), self.children, chunk_size, labels)
         points.run(task, chunk_size, steps_per_row)

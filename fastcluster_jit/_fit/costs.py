@@ -21,6 +21,11 @@ def search_steps(centers: np.ndarray) -> float:
     return 4 + centers.shape[1] / 2 + (centers.size + 2 * len(centers)) / 32
 
 
+def side_steps(points: Points) -> float:
+    """The work of finding which of two centres a row is nearer to."""
+    return points.entries_per_row * (4 if points.sparse else 0.25)
+
+
 def meter_for(points: Points, norm: Norm, centers: np.ndarray) -> Meter | SparseMeter:
     return sparse.sparse_meter(points, norm, centers) if points.sparse else Meter(points.rows, norm, centers)
 

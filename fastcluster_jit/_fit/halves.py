@@ -9,7 +9,7 @@ from .._kernels.norms import Norm
 from .._kernels.rows import TILE
 from .._models.centers import CenterRule
 from .._sources.points import Points
-from .costs import drift_bounds, meter_for
+from .costs import drift_bounds, meter_for, side_steps
 from .groups import rounding_margin
 from .lloyd import Lloyd
 
@@ -33,7 +33,7 @@ class _Halves:
         if self._centers is not None:
             drifts = drift_bounds(self._centers, centers, self.norm, points.workers)
             self._travelled += drifts.reshape(-1, 2).sum(axis=1, dtype=np.float64).repeat(2)
-        self._centers, steps_per_row = centers, 4 + points.entries_per_row * (4 if points.sparse else 0.25)
+        self._centers, steps_per_row = centers, 4 + side_steps(points)
         chunk_size, moved = points.chunk_size(steps_per_row), np.empty(points.n_tiles, np.int64)
         # Sparse costs are summed in float64, and rounded once.
         margin = rounding_margin(centers[:, : 64 if points.sparse else None])

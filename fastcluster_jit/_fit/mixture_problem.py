@@ -14,11 +14,7 @@ from .._models.gaussians import Gaussians
 from .._sources.options import count_weighted, require_enough_rows
 from .._sources.points import NO_INDEX, Points
 from .._sources.vetting import required, rows_that_count, vet
-from .mixture_steps import (
-    MixtureSteps,
-    require_room,
-    require_variance,
-)
+from .mixture_steps import MixtureSteps, require_room, require_variance
 from .scales import Scales, column_scales
 
 

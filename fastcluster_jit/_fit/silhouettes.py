@@ -17,29 +17,26 @@ from .costs import all_costs
 _SLABS_FROM_BYTES = 1024  # In a row. With fewer, adding up the distances in NumPy costs what symmetry saves.
 
 
-def _by_pairs(points: Points, metric: Metric, labels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    order = np.argsort(labels, kind="stable")
-    ordered = points.take(order).copied()
+def _by_pairs(points: Points, metric: Metric, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    ordered = points.copied()
     chunk_size = TILE * min(4, ceil_div(points.size, 16 * TILE))
     results = np.zeros((2, chunk_size * ceil_div(points.size, chunk_size)))
     task = MeanDistances(ordered.rows, metric.norm, np.concatenate([[0], np.cumsum(sizes)]), chunk_size, *results)
     ordered.run(task, chunk_size, points.size * (0.4 + points.n_columns / 32))
-    own, nearest = np.empty((2, points.size))
-    own[order], nearest[order] = results[:, : points.size]
+    own, nearest = results[:, : points.size]
     return own, nearest
 
 
 def _by_slabs(points: Points, metric: Metric, labels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For sparse or wide rows. A few at a time stand in for centres, and their distances to later rows serve both."""
-    order, ends = np.argsort(labels, kind="stable"), np.cumsum(sizes)
-    ordered, labels = points.take(order), labels[order]
+    ends = np.cumsum(sizes)
     own, nearest = np.empty(points.size), np.full(points.size, np.inf)
     unfinished = np.zeros(points.size)  # Each later row's sum over the cluster that the last slab ended in.
     slab_size = 16 * min(ceil_div(SMALL // 16, points.size + points.n_columns), 8)
     for start in range(0, points.size, slab_size):
         stop = min(start + slab_size, points.size)
-        slab, first, last = ordered.gather(np.arange(start, stop)), labels[start], labels[stop - 1]
-        distances = all_costs(ordered.slab(start, points.size), metric.norm, slab, metric.rooted)
+        slab, first, last = points.gather(np.arange(start, stop)), labels[start], labels[stop - 1]
+        distances = all_costs(points.slab(start, points.size), metric.norm, slab, metric.rooted)
         cuts = np.maximum((ends - sizes)[first:] - start, 0)
         totals = np.add.reduceat(distances, cuts, dtype=np.float64).T
         totals[:, 0] += unfinished[start:stop]
@@ -50,8 +47,20 @@ def _by_slabs(points: Points, metric: Metric, labels: np.ndarray, sizes: np.ndar
         finished = ends[first : last + 1] <= stop
         found = (totals / sizes[first : last + 1]).min(axis=1, where=finished, initial=np.inf)
         nearest[stop:], unfinished[stop:] = np.minimum(nearest[stop:], found), 0 if finished[-1] else totals[:, -1]
-    places = np.argsort(order)
-    return own[places], nearest[places]
+    return own, nearest
+
+
+def _by_distances(
+    points: Points, metric: Metric, labels: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Both methods take the rows in order of their labels."""
+    order = np.argsort(labels, kind="stable")
+    ordered, (own, nearest) = points.take(order), np.empty((2, points.size))
+    if points.sparse or points.n_columns * points.dtype.itemsize >= _SLABS_FROM_BYTES:
+        own[order], nearest[order] = _by_slabs(ordered, metric, labels[order], sizes)
+    else:
+        own[order], nearest[order] = _by_pairs(ordered, metric, sizes)
+    return own, nearest
 
 
 def _own_and_nearest(totals: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -90,8 +99,7 @@ def silhouettes(points: Points, metric: Metric, labels: np.ndarray) -> np.ndarra
     if metric.unit_rows:
         own, nearest = _by_means(points, metric, labels, sizes, zero_rows)
     else:
-        halves_pay = points.sparse or points.n_columns * points.dtype.itemsize >= _SLABS_FROM_BYTES
-        own, nearest = (_by_slabs if halves_pay else _by_pairs)(points, metric, labels, sizes)
+        own, nearest = _by_distances(points, metric, labels, sizes)
     n_others = sizes[labels] - 1
     own /= np.maximum(n_others, 1)
     larger = np.maximum(own, nearest)

@@ -53,15 +53,13 @@ class Rows(NamedTuple):
             store(positions, at, minimum(steps + at, self.size - 1 - start) + start)
         self.locate(positions, len(positions), matrix)
 
-    def ahead(self, start: int, n_loops: int) -> Ahead:
-        """For prefetching the tile at `start` during `n_loops` loops over the columns."""
-        in_order = len(self.values) and not len(self.selection)
-        step = (TILE * self.values.itemsize + n_loops - 1) // n_loops if in_order else 0
-        return address_of(self.values) + start * self.values.strides[0], step
-
     def beyond(self, start: int, width: int, n_loops: int) -> Ahead:
-        """The same for a strip that comes after the one at `start`: the next, or a tile on if rows are short."""
-        return self.ahead(start + (width if self.values.strides[0] >= 1024 else TILE), TILE // width * n_loops)
+        """For prefetching a later strip during the `n_loops` loops over the columns of the strip at `start`."""
+        later = start + (width if self.values.strides[0] >= 1024 else TILE)  # Short rows need a longer lead.
+        tile_loops = TILE // width * n_loops
+        in_order = len(self.values) and not len(self.selection)
+        step = (TILE * self.values.itemsize + tile_loops - 1) // tile_loops if in_order else 0
+        return address_of(self.values) + later * self.values.strides[0], step
 
 
 @helper
