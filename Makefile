@@ -1,17 +1,26 @@
 PYTHON ?= python3
 BENCH_ARGS ?= --publish
 
-.PHONY: demo test lint fuzz compat install-check bench bench-quick clean
+.PHONY: python demo test lint fuzz compat install-check bench bench-quick clean
 
-# Each environment is built on first use, and again when pyproject.toml changes.
-.venv/.%: pyproject.toml
-	$(PYTHON) -m venv .venv
+python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 15) or sys.exit("fastcluster_jit needs Python 3.15 or later, and $(PYTHON) is %d.%d. Name a newer one, as in: make test PYTHON=python3.15" % sys.version_info[:2])'
+
+# Each environment is built on first use, and again when its Python or its requirements change.
+.venv/.python .venv-bench/.python: .python-version | python
+	$(PYTHON) -m venv --clear $(@D)
+	touch $@
+
+.venv/.demo .venv/.test: .venv/.%: pyproject.toml .venv/.python
 	.venv/bin/pip install --quiet --editable ".[$*]"
 	touch $@
 
-.venv-bench/.bench: pyproject.toml
-	$(PYTHON) -m venv .venv-bench
+.venv-bench/.bench: pyproject.toml .venv-bench/.python
 	.venv-bench/bin/pip install --quiet --editable ".[bench]"
+	touch $@
+
+.venv-peers/.peers: bench/peers.py | .venv-bench/.bench
+	.venv-bench/bin/python -m bench.peers $(PEERS_PYTHON)
 	touch $@
 
 demo: .venv/.demo
@@ -32,14 +41,14 @@ fuzz: .venv/.test
 compat: .venv/.test
 	.venv/bin/python -m compat
 
-install-check:
+install-check: python
 	PYTHON=$(PYTHON) .ci/install-check
 
-bench: .venv-bench/.bench
+bench: .venv-bench/.bench .venv-peers/.peers
 	.venv-bench/bin/pytest bench $(BENCH_ARGS)
 
-bench-quick: .venv-bench/.bench
+bench-quick: .venv-bench/.bench .venv-peers/.peers
 	.venv-bench/bin/pytest bench --quick
 
 clean:
-	rm -rf .venv .venv-bench
+	rm -rf .venv .venv-bench .venv-peers

@@ -58,7 +58,7 @@ class Substitution:
             self.outcomes[item.nodeid] = Outcome(item.name, item.originalname, private_names(item.function))
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
         def watch(frame: FrameType, event: str, argument: Any) -> None:
             if frame.f_code.co_filename.startswith(PACKAGE):
                 self.outcomes[item.nodeid].exercises = True

@@ -1,71 +1,50 @@
 """Fast, exact k-means, k-means++ and Gaussian mixtures on the CPU."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from ._estimators.gaussians import MixtureStep as MixtureStep
-    from ._estimators.kmeans import KMeansStep as KMeansStep
-    from ._estimators.selection import Selection as Selection
-    from ._estimators.selection import select_k as select_k
-    from ._functions import assign as assign
-    from ._functions import guess_k as guess_k
-    from ._functions import kmeans_plusplus as kmeans_plusplus
-    from ._functions import responsibilities as responsibilities
-    from ._functions import silhouette_samples as silhouette_samples
-    from ._functions import silhouette_score as silhouette_score
-    from ._scikit_learn import BayesianGaussianMixture as BayesianGaussianMixture
-    from ._scikit_learn import BisectingKMeans as BisectingKMeans
-    from ._scikit_learn import GaussianMixture as GaussianMixture
-    from ._scikit_learn import KMeans as KMeans
-    from ._scikit_learn import MiniBatchKMeans as MiniBatchKMeans
-    from ._scikit_learn import k_means as k_means
-    from ._scikit_learn import load as load
-    from ._sources.files import scan as scan
-    from ._sources.streams import Stream as Stream
-    from ._sources.streams import from_chunks as from_chunks
-    from ._warmup import warmup as warmup
-
-__version__ = "0.1.0"
+# threadpoolctl must know of this library before a limit is set, so that import is not put off.
+from . import _thread_limit as _thread_limit
 
 # Numba and scikit-learn are slow to import, so each name is loaded when it is first used.
-_HOMES = {
-    "._estimators.gaussians": ("MixtureStep",),
-    "._estimators.kmeans": ("KMeansStep",),
-    "._estimators.selection": ("Selection", "select_k"),
-    "._functions": (
-        "assign",
-        "guess_k",
-        "kmeans_plusplus",
-        "responsibilities",
-        "silhouette_samples",
-        "silhouette_score",
-    ),
-    "._scikit_learn": (
-        "BayesianGaussianMixture",
-        "BisectingKMeans",
-        "GaussianMixture",
-        "KMeans",
-        "MiniBatchKMeans",
-        "k_means",
-        "load",
-    ),
-    "._sources.files": ("scan",),
-    "._sources.streams": ("Stream", "from_chunks"),
-    "._warmup": ("warmup",),
-}
-__all__ = sorted(name for names in _HOMES.values() for name in names)
+lazy from . import plot as plot
+lazy from . import reference as reference
+lazy from ._estimators.gaussians import MixtureStep
+lazy from ._estimators.kmeans import KMeansStep
+lazy from ._estimators.selection import Selection, select_k
+lazy from ._functions import assign, guess_k, kmeans_plusplus, responsibilities, silhouette_samples, silhouette_score
+lazy from ._scikit_learn import (
+    BayesianGaussianMixture,
+    BisectingKMeans,
+    GaussianMixture,
+    KMeans,
+    MiniBatchKMeans,
+    k_means,
+    load,
+)
+lazy from ._sources.files import scan
+lazy from ._sources.streams import Stream, from_chunks
+lazy from ._warmup import warmup
 
+__version__ = "0.2.0"
 
-def __getattr__(name: str) -> Any:
-    if name in ("plot", "reference"):
-        return import_module(f".{name}", __name__)
-    for module, names in _HOMES.items():
-        if name in names:
-            globals()[name] = getattr(import_module(module, __name__), name)
-            return globals()[name]
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__all__ = [
+    "BayesianGaussianMixture",
+    "BisectingKMeans",
+    "GaussianMixture",
+    "KMeans",
+    "KMeansStep",
+    "MiniBatchKMeans",
+    "MixtureStep",
+    "Selection",
+    "Stream",
+    "assign",
+    "from_chunks",
+    "guess_k",
+    "k_means",
+    "kmeans_plusplus",
+    "load",
+    "responsibilities",
+    "scan",
+    "select_k",
+    "silhouette_samples",
+    "silhouette_score",
+    "warmup",
+]

@@ -1,7 +1,5 @@
 """Writing a file so that it is whole, or else as it was."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import secrets

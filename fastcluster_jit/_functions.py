@@ -1,7 +1,5 @@
 """The functions for hot loops. They never import scikit-learn."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

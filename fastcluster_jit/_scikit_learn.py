@@ -3,8 +3,6 @@
 Nothing else imports scikit-learn, which takes longer than a whole small job of the command line.
 """
 
-from __future__ import annotations
-
 import os
 from typing import Any, BinaryIO, Self
 

@@ -1,7 +1,5 @@
 """Compiling ahead of time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

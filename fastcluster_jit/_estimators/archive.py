@@ -1,7 +1,5 @@
 """The file of a saved model: arrays, and JSON that names them. docs/saved-models.md defines it."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import math
@@ -9,7 +7,7 @@ import os
 from typing import Any, BinaryIO
 
 import numpy as np
-import scipy  # It imports its slow parts only when they are used.
+lazy import scipy.sparse
 
 from .._atomic import replacing
 from .._sources.csr import Csr

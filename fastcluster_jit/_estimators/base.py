@@ -1,7 +1,5 @@
 """What all estimators share: taking input of every kind, and being saved."""
 
-from __future__ import annotations
-
 import copy
 import functools
 import inspect
@@ -20,6 +18,7 @@ from .._sources.passes import Passes, add, as_blocks
 from .._sources.streams import Stream
 from .batches import Batch
 from .progress import Progress, progress_of
+lazy from . import archive
 
 Data = ArrayLike | Stream  # Dask collections count as array-like.
 Shapes = dict[str, tuple[int, ...]]
@@ -58,8 +57,6 @@ class Estimator:
 
     def save(self, path: str | os.PathLike[str] | BinaryIO) -> None:
         """Write the fitted model to one `.npz` file, or an open one, for `fcj.load`. A failure leaves any old file."""
-        from . import archive
-
         self._require_fitted()
         if not type(self).__module__.startswith("fastcluster_jit."):
             raise ValueError(f"{type(self).__name__} is a subclass, which load could not make again. Use pickle.")

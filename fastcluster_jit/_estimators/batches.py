@@ -1,7 +1,5 @@
 """The rows of `partial_fit`, which a model keeps while they are too few to learn from."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

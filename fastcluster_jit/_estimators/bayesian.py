@@ -1,7 +1,5 @@
 """The variational Bayesian mixture estimator."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,9 +1,6 @@
 """The bisecting k-means estimator."""
 
-from __future__ import annotations
-
 import functools
-import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -20,6 +17,7 @@ from .._kernels.norms import Norm
 from .._sources.arrays import as_parameter, as_weights
 from .._sources.options import Seed, as_count, as_generator, as_non_negative, as_workers, choose
 from .._sources.points import Points
+from .._warn import warn
 from .base import Shapes
 from .centers import CenterEstimator, called_init, check_unused_options, too_few_distinct_rows
 
@@ -133,7 +131,7 @@ class BisectingKMeans(CenterEstimator):
         )
         if not sizes.all():
             concern = too_few_distinct_rows(np.count_nonzero(sizes), n_clusters)
-            warnings.warn(concern, self._convergence_warning, stacklevel=3)
+            warn(concern, self._convergence_warning)
         attributes = self._described(found._replace(labels=labels)) | self._columns(X, matrix)
         self._set(attributes | {"n_iter_": max(solver.n_iter, 1), "_tree": tree})
 

@@ -1,7 +1,5 @@
 """What the k-means estimators share: everything that follows from their centres."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

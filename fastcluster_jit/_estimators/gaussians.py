@@ -1,7 +1,5 @@
 """What the mixture estimators share: starts, the loop, and everything that follows from their Gaussians."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self

@@ -1,8 +1,5 @@
 """What the estimators that can `iterate` share: running the loop, and publishing its states."""
 
-from __future__ import annotations
-
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +8,7 @@ import numpy as np
 from .._fit.loop import Loop, State
 from .._sources.blocks import Blocks
 from .._sources.passes import Passes
+from .._warn import warn
 from .base import Estimator
 
 
@@ -56,7 +54,7 @@ class IterativeEstimator(Estimator):
     def _conclude(self, state: State[Any], columns: dict[str, Any]) -> None:
         # Warnings come first, since a filter may turn them into errors.
         for concern in self._concerns(state):
-            warnings.warn(concern, self._convergence_warning, stacklevel=4)
+            warn(concern, self._convergence_warning)
         self._publish(state, columns)
 
     def _fit(self, X: Any, sample_weight: Any) -> None:

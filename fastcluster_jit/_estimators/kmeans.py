@@ -1,10 +1,7 @@
 """The k-means estimator."""
 
-from __future__ import annotations
-
 import copy
 import functools
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
@@ -24,6 +21,7 @@ from .._sources.arrays import as_weights
 from .._sources.blocks import Blocks
 from .._sources.options import Seed, as_count, as_generator, as_non_negative, as_workers, choose
 from .._sources.passes import Passes
+from .._warn import warn
 from .base import Data
 from .centers import CenterEstimator, as_start, called_init, check_unused_options, too_few_distinct_rows
 from .iterative import IterativeEstimator
@@ -158,7 +156,7 @@ class KMeans(CenterEstimator, IterativeEstimator):
         n_starts = as_count(self.n_init, "n_init")
         if start is not None and n_starts > 1:
             reason = f"Explicit initial center position passed: performing only one init, and not n_init={n_starts}."
-            warnings.warn(reason, RuntimeWarning, stacklevel=6)
+            warn(reason, RuntimeWarning)
         return n_starts if start is None else 1
 
     def _recipe(

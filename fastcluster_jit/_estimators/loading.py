@@ -1,7 +1,5 @@
 """Opening a saved model."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterable

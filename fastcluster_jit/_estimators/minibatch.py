@@ -1,9 +1,6 @@
 """The mini-batch k-means estimator."""
 
-from __future__ import annotations
-
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -30,6 +27,7 @@ from .._sources.options import (
 )
 from .._sources.points import Points
 from .._sources.vetting import required
+from .._warn import warn
 from .base import Data, Shapes
 from .batches import Batch, joined, restored_rows
 from .centers import CenterEstimator
@@ -213,7 +211,7 @@ class MiniBatchKMeans(CenterEstimator):
             reason = (
                 f"init_size={init_size} should be larger than n_clusters={n_clusters}, so {3 * n_clusters} is used."
             )
-            warnings.warn(reason, RuntimeWarning, stacklevel=5)
+            warn(reason, RuntimeWarning)
         require_enough_rows(len(X), count_weighted(X, weights), n_clusters, "n_clusters")
         counted, scale = self._points(X, weights, None)
         points = required(counted)

@@ -1,23 +1,19 @@
 """The progress bar of `verbose`."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
+
+lazy from tqdm.auto import tqdm
 
 from .._fit.loop import Loop, State
 from .._kernels.runtime.cache import COMPILE_LISTENERS
 
-Item = TypeVar("Item")
-
 
 @functools.cache
 def _bar_class() -> Any:
-    from tqdm.auto import tqdm
-
     class Bar(tqdm):
         monitor_interval = 0  # Its thread would outlive the fit.
 
@@ -54,7 +50,7 @@ class Progress:
     def follow(self, loop: Loop[Any]) -> Iterator[State[Any]]:
         return iter(loop) if self._bar is None else self._shown(loop)
 
-    def count(self, items: Iterator[Item], total: int, status: Callable[[Item], str]) -> Iterator[Item]:
+    def count[Item](self, items: Iterator[Item], total: int, status: Callable[[Item], str]) -> Iterator[Item]:
         """Pass on the items, with a step of the bar for each."""
         if self._bar is not None:
             self._bar.reset(total)

@@ -1,7 +1,5 @@
 """Choosing the number of clusters."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator

@@ -1,7 +1,5 @@
 """Anderson acceleration of EM: a guess at where the last few steps are heading."""
 
-from __future__ import annotations
-
 from collections import deque
 
 import numpy as np

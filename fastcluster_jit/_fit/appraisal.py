@@ -1,7 +1,5 @@
 """For each cluster, about what splitting it would gain and what removing its centre would lose."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -4,8 +4,6 @@ How a cluster is cut does not depend on the others. So all whose turn may soon c
 and each cut waits until its turn does come.
 """
 
-from __future__ import annotations
-
 import heapq
 import itertools
 from collections.abc import Callable, Iterator
@@ -80,7 +78,7 @@ class Bisection:
         members, ends = list_members(points, cuts.labels, 2 * len(batch))
         positions, ends, self.n_iter = positions.take(members), ends.tolist(), max(self.n_iter, cuts.n_iter)
         spans = [positions[start:stop] for start, stop in itertools.pairwise(ends)]
-        halves = list(map(_Node, spans, cuts.centers, cuts.costs.tolist(), cuts.weights.tolist()))
+        halves = list(map(_Node, spans, cuts.centers, cuts.costs.tolist(), cuts.weights.tolist(), strict=True))
         for node, first, second in zip(batch, halves[::2], halves[1::2], strict=True):
             if len(first.positions) and len(second.positions):
                 node.halves = first, second

@@ -1,7 +1,5 @@
 """The layout for many columns: rows stay where they are, and bounds rule out groups of centres."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._kernels.bounds import AssignByBounds, Bounds, NoScreen, Screen

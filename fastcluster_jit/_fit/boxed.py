@@ -1,7 +1,5 @@
 """The layout for few columns: compact tiles, whose boxes rule out most centres."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._kernels.boxes import FAN, HIGH, LOW, AssignByBoxes, BuildTiles, Tiles

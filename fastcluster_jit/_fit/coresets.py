@@ -1,7 +1,5 @@
 """A weighted sample that stands in for many rows, and that keeps rare clusters and outliers."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._kernels.norms import Norm

@@ -1,7 +1,5 @@
 """Costs from rows to given centres: their own, the next nearest, or all."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._kernels.assign import RunnerUp, Transform

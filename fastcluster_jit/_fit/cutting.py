@@ -1,7 +1,5 @@
 """How a batch of clusters is cut in two: the first pairs of centres, and the runs from them."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 from typing import NamedTuple
@@ -80,7 +78,7 @@ class Cutter(NamedTuple):
         strides = np.maximum(np.diff(ends) // _SAMPLE, 1)
         if points.sparse or 3 * (np.diff(ends) // strides).sum() > points.size:
             return halves
-        positions = np.concatenate(list(map(np.arange, ends[:-1], ends[1:], strides)))
+        positions = np.concatenate(list(map(np.arange, ends[:-1], ends[1:], strides, strict=True)))
         return self._halve(points.take(positions), parents[positions], halves, tol).centers.reshape(halves.shape)
 
     def _halve(self, points: Points, parents: np.ndarray, halves: np.ndarray, tol: float) -> Cuts:

@@ -1,7 +1,5 @@
 """A metric's distances from users' rows to users' centres, at any scale and with zero vectors."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._kernels.norms import Squared

@@ -1,7 +1,5 @@
 """EM for Gaussian mixtures, with safeguarded acceleration."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

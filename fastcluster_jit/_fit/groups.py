@@ -1,7 +1,5 @@
 """Puts centres into groups and panels."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._kernels.bounds import Groups

@@ -1,7 +1,5 @@
 """Cuts many clusters in two at once, as one run of Lloyd's algorithm."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._kernels.halves import ChooseHalves, DrawFromEach

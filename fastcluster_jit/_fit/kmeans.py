@@ -1,7 +1,5 @@
 """A k-means problem: users' rows made ready for seeding and Lloyd's algorithm, and results made ready for users."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The solver that a k-means fit steps."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Chooses how rows are arranged for seeding and assignment. The choice follows from the shape alone."""
 
-from __future__ import annotations
-
 from typing import Any, Protocol
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The optimal clustering of one column, by dynamic programming in memory that grows with the rows alone."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._kernels.cuts import SCATTER, TO_FIRST, TO_NEXT, BestStarts

@@ -1,7 +1,5 @@
 """Lloyd's algorithm, for every metric, centre rule and layout."""
 
-from __future__ import annotations
-
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Hashable

@@ -1,14 +1,10 @@
 """The one convergence loop: iteration counts, stopping, and restarts."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
-from typing import Generic, NamedTuple, Protocol, TypeVar
-
-Model = TypeVar("Model", covariant=True)
+from typing import NamedTuple, Protocol
 
 
-class Solver(Protocol[Model]):
+class Solver[Model](Protocol):
     converged: bool
     cycling: bool  # The state has repeated, so more steps cannot help.
 
@@ -23,13 +19,13 @@ class Solver(Protocol[Model]):
     def model(self) -> Model: ...
 
 
-class State(NamedTuple, Generic[Model]):
+class State[Model](NamedTuple):
     start: int
     iteration: int
     solver: Solver[Model]
 
 
-class Loop(Generic[Model]):
+class Loop[Model]:
     """Iterating runs each start to its end, and yields after every iteration. `best` is the best ended start."""
 
     best: State[Model]
@@ -53,6 +49,6 @@ class Loop(Generic[Model]):
         return self.best
 
 
-def run(solver: Solver[Model], max_iter: int) -> State[Model]:
+def run[Model](solver: Solver[Model], max_iter: int) -> State[Model]:
     """One start, to its end."""
     return Loop(lambda: solver, 1, max_iter).finish()

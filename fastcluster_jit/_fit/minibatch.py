@@ -1,7 +1,5 @@
 """Mini-batch k-means: each centre is the running average of its batches' centres."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

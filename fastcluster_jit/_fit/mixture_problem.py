@@ -1,7 +1,5 @@
 """The rows of a mixture's fit, in memory."""
 
-from __future__ import annotations
-
 import copy
 import functools
 

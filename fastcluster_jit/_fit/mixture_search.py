@@ -1,7 +1,5 @@
 """Better starts for EM, found by contests between short runs on a sample."""
 
-from __future__ import annotations
-
 import heapq
 import itertools
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Joins a start, a search and EM into one solver."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

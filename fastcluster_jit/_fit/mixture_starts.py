@@ -1,7 +1,5 @@
 """First models for EM. Each comes from a partition of the rows, with columns in their natural scales."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

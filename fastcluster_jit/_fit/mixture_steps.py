@@ -1,7 +1,5 @@
 """One iteration of EM, for rows in memory or in passes."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple

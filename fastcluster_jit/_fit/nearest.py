@@ -1,7 +1,5 @@
 """Each row's nearest centre in one pass, by the tile alone or behind boxes or a screen."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

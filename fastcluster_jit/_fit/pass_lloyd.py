@@ -1,7 +1,5 @@
 """Lloyd's algorithm on rows that are seen only in passes. Nothing is kept for any row."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any, NamedTuple
 

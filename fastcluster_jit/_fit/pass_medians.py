@@ -1,7 +1,5 @@
 """Exact medians of rows that are seen only in passes."""
 
-from __future__ import annotations
-
 import itertools
 
 import numpy as np

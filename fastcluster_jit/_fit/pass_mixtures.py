@@ -1,7 +1,5 @@
 """Mixtures of rows that are seen only in passes."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Samples of rows that are seen only in passes. Each takes one pass, and sees every block."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import operator

@@ -1,7 +1,5 @@
 """k-means solutions for a rising number of clusters, each grown from the one before."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Joins seeding, Lloyd's algorithm and a search into one solver."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

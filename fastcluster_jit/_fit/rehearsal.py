@@ -1,7 +1,5 @@
 """Lloyd's algorithm for means on few rows, run ahead in one call of a kernel."""
 
-from __future__ import annotations
-
 from typing import Self
 
 import numpy as np

@@ -4,8 +4,6 @@ The gaps between a sample's neighbouring distinct values are mostly gaps inside 
 gap times their number is the width that the clusters would cover if laid side by side.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Criteria that compare fits with different numbers of clusters."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

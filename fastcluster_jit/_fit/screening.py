@@ -1,7 +1,5 @@
 """Rounding rows and centres to small integers, whose dot products are two to four times as fast."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

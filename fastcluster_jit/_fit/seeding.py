@@ -1,7 +1,5 @@
 """First centres: greedy k-means++, and random rows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Exact silhouettes in memory that grows with the rows alone."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._kernels.recenter import MEAN

@@ -1,7 +1,5 @@
 """The layout for problems so small that arranging the rows would cost more than it saves."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._kernels.norms import Norm, Squared

@@ -1,7 +1,5 @@
 """Sparse rows against dense centres."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The layout for sparse rows. A row is searched again only when the centres have moved by more than its lead."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._kernels.boxes import FAN

@@ -1,11 +1,8 @@
 """Prepares several starts at once, where each would keep only one thread busy."""
 
-from __future__ import annotations
-
 import copy
 import itertools
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,12 +10,12 @@ from .._kernels.runtime.threads import in_order
 from .refinement import Recipe
 from .small import SmallLayout
 
-Prepared = TypeVar("Prepared")
-
 _FROM_PRODUCTS = 300_000  # Of rows, columns and clusters. With fewer, most of a start holds Python's lock.
 
 
-def prepared_starts(recipe: Recipe, n_starts: int, prepare: Callable[[Recipe], Prepared]) -> Iterator[Prepared]:
+def prepared_starts[Prepared](
+    recipe: Recipe, n_starts: int, prepare: Callable[[Recipe], Prepared]
+) -> Iterator[Prepared]:
     """The first is the one that a single start would be. None depends on the threads."""
     points = recipe.layout.points
     large_enough = points.size * points.n_columns * recipe.n_clusters >= _FROM_PRODUCTS

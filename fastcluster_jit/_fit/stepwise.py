@@ -1,7 +1,5 @@
 """Stepwise EM: the model is a running average of each batch's statistics."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._models.gaussians import Gaussians

@@ -1,7 +1,5 @@
 """The bounded search that moves centres from where they are least useful to where the error is greatest."""
 
-from __future__ import annotations
-
 from collections import deque
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The long search for k-means: restarts, random swaps and single-row moves."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

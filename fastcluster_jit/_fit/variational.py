@@ -1,7 +1,5 @@
 """Variational Bayes: another update rule over the pass of EM."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

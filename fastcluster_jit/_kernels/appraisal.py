@@ -1,7 +1,5 @@
 """What it would gain to split a cluster of dense rows about two means, and what it would lose to remove it."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Kernels that compute costs for every row, with no pruning."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -5,8 +5,6 @@ for each group a lower bound on the distance to its other centres. The rows that
 does not clear are listed and go through the vector tile together.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -4,8 +4,6 @@ Sixteen tiles make a node and sixteen nodes a chunk. The sixteen boxes of a node
 the lanes, so one vector test judges a centre for all of them.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Two ways to give k-means++ the costs from a tile of rows to its candidates."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Precision factors from covariances. LAPACK's bits would depend on its own thread count."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -3,8 +3,6 @@
 The layout is data, not a type, so a new layout compiles nothing.
 """
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import math

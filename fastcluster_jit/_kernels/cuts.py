@@ -4,8 +4,6 @@ Each layer finds, for every end, the start that gives the least total. Best star
 with the end, so those found for every other end bound the ones between.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

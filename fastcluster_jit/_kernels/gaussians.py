@@ -1,7 +1,5 @@
 """Log densities of Gaussian components, and responsibilities from them, for a strip of rows."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

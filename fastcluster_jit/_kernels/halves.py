@@ -1,7 +1,5 @@
 """Kernels for cutting clusters in two, in which a row chooses between a pair of centres."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -4,8 +4,6 @@ Lloyd's algorithm compares a row's costs with the centres as they are. This coun
 follows the rows it gains or loses, so it can go on from where Lloyd stops.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

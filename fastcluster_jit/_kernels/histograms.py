@@ -1,7 +1,5 @@
 """Histograms of each cluster's columns, which close in on exact medians over a few passes."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Exact weighted medians of each cluster's columns, by counting with vectors."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Lists the rows of each cluster."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

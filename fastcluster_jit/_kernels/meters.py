@@ -1,7 +1,5 @@
 """The cost from each row to one centre of its own."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

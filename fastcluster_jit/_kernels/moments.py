@@ -4,8 +4,6 @@ The table holds square roots of weight times responsibility. Rows scaled by thos
 moments as plain dot products.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

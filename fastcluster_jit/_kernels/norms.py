@@ -3,8 +3,6 @@
 A norm's methods run on blocks while a kernel compiles. Distances obey the triangle inequality.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from .runtime.helpers import record

@@ -4,8 +4,6 @@
 `packed_costs` puts packed rows along the lanes, which is faster when most rows take part.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

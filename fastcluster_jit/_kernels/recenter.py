@@ -1,7 +1,5 @@
 """Moves centres, and with them the point about which each cluster's sums are taken."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

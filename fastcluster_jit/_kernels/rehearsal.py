@@ -1,7 +1,5 @@
 """Many steps of Lloyd's algorithm in one call, for problems so small that Python would take most of a step."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

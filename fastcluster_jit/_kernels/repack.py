@@ -1,7 +1,5 @@
 """Lays new centres out in their groups' panels, and finds how far they have moved."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Finds the equal rows within each segment, with a hash table that stays in cache."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Rounds each point, about an origin, to a multiple of a vector of small integers."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

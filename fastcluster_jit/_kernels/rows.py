@@ -1,7 +1,5 @@
 """How every kernel reads its input."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

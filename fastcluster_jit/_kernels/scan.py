@@ -1,7 +1,5 @@
 """The pass that looks over the input."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

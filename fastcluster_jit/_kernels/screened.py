@@ -1,7 +1,5 @@
 """One pass that finds nearest centres from rounded rows, and computes exactly only the pairs that those leave open."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Fills the table of k-means++ from rounded rows, with exact costs for only the pairs that could lower a row's cost."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

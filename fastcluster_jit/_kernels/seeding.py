@@ -1,7 +1,5 @@
 """The two steps of a round of k-means++: drawing rows by cost, and trying them as centres."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Each row's mean distance to its own cluster, and to the nearest other."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -4,8 +4,6 @@ The order is that of a four-way k-d tree whose nodes are whole numbers of tiles.
 apart from each other, which keeps the time linear and the memory traffic local.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

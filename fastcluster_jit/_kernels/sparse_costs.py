@@ -4,8 +4,6 @@ A cost is that of the row's own columns, plus the centre's whole size less its s
 That difference cancels where a row is near its centre, so there it is taken in twice float64's digits.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Means of clusters of sparse rows, from sums that only the rows which change cluster touch."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """How kernels read a sparse matrix, and the passes that prepare one."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

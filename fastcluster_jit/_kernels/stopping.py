@@ -1,7 +1,5 @@
 """The stopping rule of k-means, which kernels and Python both call."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Moves rows between the running sums of their clusters."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -4,8 +4,6 @@ A panel holds points column by column, so that points run along the lanes. The t
 of a panel and a few other points, broadcast, and keeps the costs of all pairs in registers.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -4,8 +4,6 @@ A rule moves them in place, and returns each one's movement: its squared shift o
 variance, averaged over the columns.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 

@@ -3,8 +3,6 @@
 A factor is the upper Cholesky factor of a precision: it whitens a row's offset from the mean.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Drawing rows from a mixture."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._kernels.runtime.threads import default_thread_count, in_order

@@ -1,7 +1,5 @@
 """A Gaussian mixture's parameters, and what they say about rows."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Exact medians of rows in memory."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._kernels.medians import Medians

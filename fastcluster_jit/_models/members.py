@@ -1,7 +1,5 @@
 """The rows of each cluster."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._kernels.members import ListMembers

@@ -1,7 +1,5 @@
 """The metrics. Each is one record."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

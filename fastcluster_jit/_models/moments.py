@@ -1,7 +1,5 @@
 """One pass of EM over the rows, and the statistics that it gathers."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

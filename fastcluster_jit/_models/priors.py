@@ -5,13 +5,11 @@ Jordan's stick-breaking weights for the Dirichlet process. A posterior is held a
 are the components' shares of the rows, and whose covariances are the inverses of the expected precisions.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy  # It imports its slow parts only when they are used.
+lazy import scipy.special
 
 from .._kernels.runtime.threads import Workers
 from .covariances import CovarianceType

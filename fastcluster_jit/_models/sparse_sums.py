@@ -1,7 +1,5 @@
 """Centre rules' view of clusters of sparse rows."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._kernels.recenter import MEAN, UNIT_MEAN

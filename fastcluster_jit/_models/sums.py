@@ -1,7 +1,5 @@
 """Sums for each cluster, from which centres and costs follow."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 
 import numpy as np

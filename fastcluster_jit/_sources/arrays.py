@@ -1,7 +1,5 @@
 """Turns what users pass into numeric arrays, or says what is wrong with it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,16 +1,12 @@
 """Rows that come in blocks, and that a fit sees only through passes: a map and a merge."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels.runtime.threads import Workers
-
-Result = TypeVar("Result")
 
 BLOCK_BYTES = 2**22  # A block stays in cache from one kernel to the next.
 
@@ -21,8 +17,8 @@ class Block(NamedTuple):
     weights: np.ndarray | None = None
 
 
-BlockTask = Callable[[Block, Workers], Result]
-Merge = Callable[[Result, Result], Result]
+type BlockTask[Result] = Callable[[Block, Workers], Result]
+type Merge[Result] = Callable[[Result, Result], Result]
 
 
 class Blocks(ABC):
@@ -30,7 +26,7 @@ class Blocks(ABC):
     has_weights = False
 
     @abstractmethod
-    def reduce(self, task: BlockTask[Result], merge: Merge[Result], n_threads: int | None) -> Result:
+    def reduce[Result](self, task: BlockTask[Result], merge: Merge[Result], n_threads: int | None) -> Result:
         """Run `task` on every block, and merge the results in the order of the rows. Both may be pickled."""
 
     @abstractmethod

@@ -1,7 +1,5 @@
 """Arrays that start on a cache line, so that no vector load spans two."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

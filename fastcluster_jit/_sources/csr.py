@@ -1,11 +1,10 @@
 """A SciPy sparse matrix, as the arrays that kernels read."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import csr_array, vstack
 
 from .._kernels.runtime.threads import Workers
 from .._kernels.sparse_rows import OUTSIDE, REPEATED, InspectRows, NormaliseRows, SparseRows
@@ -78,6 +77,4 @@ class Csr:
 
     @staticmethod
     def stacked(parts: Iterable[Any]) -> Csr:
-        from scipy.sparse import csr_array, vstack
-
         return Csr(vstack([csr_array(part.matrix if isinstance(part, Csr) else part) for part in parts]))

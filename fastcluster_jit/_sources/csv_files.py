@@ -1,7 +1,5 @@
 """CSV files, parsed by pyarrow a few megabytes at a time."""
 
-from __future__ import annotations
-
 import csv
 import io
 import itertools
@@ -15,6 +13,7 @@ from pathlib import Path
 from typing import TextIO
 
 import numpy as np
+lazy import pyarrow.csv
 
 from .blocks import rows_per_block
 from .csv_layout import CsvLayout, CsvOptions, find_layout, single_spaced
@@ -49,14 +48,11 @@ class _Table:
         self._blank = re.compile(rf"^[ \t{re.escape(layout.delimiter)}]+$", re.MULTILINE)
 
     def _parse(self, data: bytes) -> np.ndarray:
-        import pyarrow as arrow
-        import pyarrow.csv
-
         layout = self._layout
         keys, wanted = list(map(str, range(layout.width))), list(map(str, self._chosen))
-        kinds = dict.fromkeys(wanted, arrow.float64()) | dict.fromkeys(keys[len(layout.names) :], arrow.null())
+        kinds = dict.fromkeys(wanted, pyarrow.float64()) | dict.fromkeys(keys[len(layout.names) :], pyarrow.null())
         table = pyarrow.csv.read_csv(
-            arrow.BufferReader(data or b"\n"),
+            pyarrow.BufferReader(data or b"\n"),
             pyarrow.csv.ReadOptions(column_names=keys, block_size=max(2**19, 2**11 * layout.width)),
             pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=b'"' in data),
             pyarrow.csv.ConvertOptions(
@@ -114,8 +110,6 @@ class _Table:
 
 
 def _parse_csv(path: Path, choice: Choice, options: CsvOptions) -> Batches:
-    import pyarrow
-
     try:
         with io.TextIOWrapper(pyarrow.input_stream(path), options.encoding) as text:
             head = list(itertools.islice(text, options.skip_rows, options.skip_rows + _HEAD_LINES))

@@ -1,7 +1,5 @@
 """Finds the table in the first lines of a CSV. Where two readings would give different rows, it asks."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """Dask arrays and data frames. Dask does all scheduling and recovery."""
 
-from __future__ import annotations
-
 import copy
 import functools
 from collections.abc import Callable, Iterable
@@ -11,7 +9,7 @@ import numpy as np
 
 from .._kernels.runtime.threads import Workers
 from .arrays import as_matrix, as_weights, names_of, require_matrix_shape
-from .blocks import Block, Blocks, BlockTask, Merge, Result, cut
+from .blocks import Block, Blocks, BlockTask, Merge, cut
 from .extras import import_extra
 
 _FAN_IN = 8
@@ -71,7 +69,7 @@ class DaskBlocks(Blocks):
         blocks.has_weights = True
         return blocks
 
-    def reduce(self, task: BlockTask[Result], merge: Merge[Result], n_threads: int | None) -> Result:
+    def reduce[Result](self, task: BlockTask[Result], merge: Merge[Result], n_threads: int | None) -> Result:
         steps, sizes = _Steps(task, merge, n_threads or 1), self._array.chunks[0]
         on_chunk, merged = (self._dask.delayed(step, pure=False) for step in (steps.on_chunk, steps.merged))
         parts = zip(self._chunks, np.cumsum((0, *sizes[:-1])).tolist(), self._weights, sizes, strict=True)

@@ -1,7 +1,5 @@
 """Imports an optional package, or says how to install it."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Streams of `.npy`, Parquet and CSV files."""
 
-from __future__ import annotations
-
 import codecs
 import contextlib
 import glob

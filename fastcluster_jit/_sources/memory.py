@@ -1,7 +1,5 @@
 """Refuses a request that cannot fit in memory."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import math

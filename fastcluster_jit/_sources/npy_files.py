@@ -1,7 +1,5 @@
 """`.npy` files, read a block at a time."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import BinaryIO
 

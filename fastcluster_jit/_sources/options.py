@@ -1,17 +1,14 @@
 """Checks of scalar parameters."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from .._kernels.runtime.threads import Workers
 
-Choice = TypeVar("Choice")
 Seed = int | np.random.Generator | np.random.RandomState | None
 
 
@@ -43,7 +40,7 @@ def as_positive(value: Any, name: str) -> float:
     return float(value)
 
 
-def choose(value: Any, name: str, choices: Mapping[Any, Choice]) -> Choice:
+def choose[Choice](value: Any, name: str, choices: Mapping[Any, Choice]) -> Choice:
     if not isinstance(value, str | None) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
     return choices[value]

@@ -1,18 +1,15 @@
 """Parquet files, read a batch at a time."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np
+lazy from pyarrow import parquet, types
 
 from .blocks import rows_per_block
 from .tables import PICK_COLUMNS, Batches, Choice, Heading, as_rows, select_columns
 
 
 def read_parquet(path: Path, choice: Choice) -> Batches:
-    from pyarrow import parquet, types
-
     with parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**18) as file:
         schema = file.schema_arrow
         index = (schema.pandas_metadata or {}).get("index_columns", []) if choice.columns is None else []

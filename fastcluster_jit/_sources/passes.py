@@ -1,7 +1,5 @@
 """`Passes`: blocks that have been vetted once, and that tasks then see as `Points`."""
 
-from __future__ import annotations
-
 import copy
 import functools
 from collections.abc import Callable
@@ -11,7 +9,7 @@ import numpy as np
 
 from .._kernels.runtime.threads import Workers
 from .arrays import common_dtype, require_weight
-from .blocks import Block, Blocks, Result
+from .blocks import Block, Blocks
 from .dask_blocks import DaskBlocks
 from .points import NO_INDEX, Points
 from .streams import Stream
@@ -115,7 +113,9 @@ class Passes:
         dtype, scale = safe_arithmetic(self.dtype, self.extent, centers)
         return self.but(dtype=dtype, affine=uniform_affine(scale, self.n_columns)), scale
 
-    def reduce(self, task: Callable[..., Result], merge: Callable[[Result, Result], Result], *arguments: Any) -> Result:
+    def reduce[Result](
+        self, task: Callable[..., Result], merge: Callable[[Result, Result], Result], *arguments: Any
+    ) -> Result:
         """Merge `task(points, block, *arguments)` over the blocks that have rows that count."""
         on_block = functools.partial(_on_block, self.view, task, arguments)
         return required(self._blocks.reduce(on_block, functools.partial(_merge_present, merge), self._n_threads))

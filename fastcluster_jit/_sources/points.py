@@ -1,7 +1,5 @@
 """`Points`: the rows of an array as kernels see them, with their weights and threads."""
 
-from __future__ import annotations
-
 import functools
 import mmap
 from typing import Any

@@ -1,7 +1,5 @@
 """Collapses equal rows, as the pixels of a photo are, into one weighted row."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

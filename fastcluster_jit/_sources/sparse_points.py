@@ -1,7 +1,5 @@
 """`SparsePoints`: the rows of a sparse matrix as kernels see them. Only single rows ever become dense."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

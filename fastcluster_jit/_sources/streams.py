@@ -1,7 +1,5 @@
 """Rows that are read again, in order, for each pass."""
 
-from __future__ import annotations
-
 import functools
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -11,7 +9,7 @@ import numpy as np
 
 from .._kernels.runtime.threads import Workers, default_thread_count, in_order
 from .arrays import as_matrix, as_weights, names_of
-from .blocks import Block, Blocks, BlockTask, Merge, Result, rows_per_block
+from .blocks import Block, Blocks, BlockTask, Merge, rows_per_block
 
 _MOST_THREADS = 16  # One reader cannot feed more, and each holds a block.
 
@@ -62,10 +60,10 @@ class Stream(Blocks):
         if weights is not None and len(weights) != n_rows:
             raise ValueError(f"sample_weight should have the shape of {(n_rows,)}, but got {weights.shape}.")
 
-    def results(self, function: Callable[[Block], Result], n_threads: int | None) -> Iterator[Result]:
+    def results[Result](self, function: Callable[[Block], Result], n_threads: int | None) -> Iterator[Result]:
         return in_order(function, self._blocks(), min(n_threads or default_thread_count(), _MOST_THREADS))
 
-    def reduce(self, task: BlockTask[Result], merge: Merge[Result], n_threads: int | None) -> Result:
+    def reduce[Result](self, task: BlockTask[Result], merge: Merge[Result], n_threads: int | None) -> Result:
         return functools.reduce(merge, self.results(lambda block: task(block, Workers(1)), n_threads))
 
     def map_rows(self, function: Callable[[Block], np.ndarray], n_threads: int | None) -> np.ndarray:

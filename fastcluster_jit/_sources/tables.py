@@ -1,13 +1,12 @@
 """What the readers of files share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pyarrow as arrow
 
 PICK_COLUMNS = "Name the columns to use with columns=[...]."
 
@@ -60,8 +59,6 @@ def select_columns(names: list[str], columns: list[Any]) -> list[int]:
 
 
 def as_rows(batch: Any) -> np.ndarray:
-    import pyarrow as arrow
-
     if set(batch.schema.types) not in ({arrow.float32()}, {arrow.float64()}):
         batch = batch.cast(arrow.schema([(name, arrow.float64()) for name in batch.schema.names]), safe=False)
     return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()

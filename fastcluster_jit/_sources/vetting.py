@@ -1,17 +1,13 @@
 """Looks rows over before use: for NaN, for magnitudes out of range, and for rows that do not count."""
 
-from __future__ import annotations
-
 import math
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from .._kernels.scan import GREATEST, HAS_SMALL, LEAST, Scan
 from .arrays import FLOAT32, FLOAT64, require_finite
 from .points import NO_INDEX, Points, set_bits
-
-Counted = TypeVar("Counted")
 
 # Rows whose largest entries lie in this range have squared differences that neither overflow nor vanish.
 _SAFE_RANGE: dict[np.dtype, tuple[float, float]] = {FLOAT32: (2.0**-30, 2.0**50), FLOAT64: (2.0**-250, 2.0**250)}
@@ -103,7 +99,7 @@ def rows_that_count(points: Points, zero_rows: np.ndarray = NO_INDEX) -> tuple[P
     return None if dropped.all() else points.take(np.flatnonzero(~dropped)), np.flatnonzero(dropped)
 
 
-def required(rows: Counted | None) -> Counted:
+def required[Counted](rows: Counted | None) -> Counted:
     """What came of the rows that count. Some weight is positive, so only zero rows can leave none."""
     if rows is None:
         raise ValueError("Every row of X that has weight is zero, so none has a direction for the cosine metric.")

@@ -1,7 +1,5 @@
 """The command line. Nothing slow is imported until the arguments are known to be good."""
 
-from __future__ import annotations
-
 import gc
 import os
 import re
@@ -12,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from .arguments import PROGRAM, parse
+lazy from .commands import COMMANDS
 
 # The library's messages name the options of `scan`, and a user of the command line needs the flags.
 _AS_FLAGS = {
@@ -42,8 +41,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Leaving by an exception removes the drafts and the temporary files.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
-        from .commands import COMMANDS
-
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *details, **more: tell("warning", message)
             COMMANDS[arguments.command](arguments)

@@ -1,7 +1,5 @@
 """What each command does. Its estimators are the public ones less scikit-learn, which is slow to import."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import io
@@ -12,6 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 import fastcluster_jit as fcj
 
@@ -66,8 +65,6 @@ def _fitted_labels(model: Any, rows: FileRows) -> Iterable[np.ndarray]:
 
 
 def _draw(file: BinaryIO, model: Any, rows: FileRows, arguments: argparse.Namespace) -> None:
-    from matplotlib.figure import Figure
-
     draw = fcj.plot.ellipses if hasattr(model, "means_") else fcj.plot.clusters
     figure = Figure(figsize=(8, 6), layout="constrained")
     draw(model, rows.sample(arguments.seed), ax=figure.subplots(), names=rows.heading.names)

@@ -1,7 +1,5 @@
 """The files that a command writes. Each takes its place only when all of them are whole."""
 
-from __future__ import annotations
-
 import contextlib
 import glob
 import os
@@ -10,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+lazy import pyarrow.parquet
 
 from .._atomic import replacing
 
@@ -51,8 +50,6 @@ def write_labels(file: BinaryIO, name: str, blocks: Iterable[np.ndarray]) -> Non
         file.seek(0)
         np.lib.format.write_array_header_1_0(file, header | {"shape": (n_rows,)})
     elif suffix in (".parquet", ".pq"):
-        import pyarrow.parquet
-
         schema = pyarrow.schema([("label", pyarrow.int32())])
         with pyarrow.parquet.ParquetWriter(file, schema) as writer:
             for labels in blocks:

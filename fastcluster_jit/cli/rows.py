@@ -1,13 +1,12 @@
 """The rows of FILE: held in memory if they are few enough, and otherwise read again for each pass."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+lazy from tqdm import tqdm
 
 import fastcluster_jit as fcj
 
@@ -34,8 +33,6 @@ def counted(blocks: Iterable[np.ndarray], title: str) -> Iterable[np.ndarray]:
     if not sys.stderr.isatty():
         yield from blocks
         return
-    from tqdm import tqdm
-
     with tqdm(desc=title, unit=" rows", unit_scale=True, leave=False, delay=0.3) as bar:
         for block in blocks:
             bar.update(len(block))

@@ -1,7 +1,5 @@
 """What a command prints: one dictionary, as JSON or as tables."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Iterable, Iterator
@@ -47,7 +45,7 @@ def _cell(value: Any) -> str:
 def _table(rows: Iterable[Iterable[Any]]) -> str:
     cells = [list(map(_cell, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in cells)
+    return "\n".join("  ".join(map(str.rjust, row, widths, strict=True)) for row in cells)
 
 
 def _by_cluster(first_columns: dict[str, Any], values: np.ndarray, names: list[str]) -> str:

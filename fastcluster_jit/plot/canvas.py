@@ -1,10 +1,9 @@
 """Axes, colours, and rows drawn in a time that hardly grows with their number."""
 
-from __future__ import annotations
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import hsv_to_rgb, to_rgba_array
+lazy from matplotlib import pyplot
 
 _MOST_MARKERS = 20_000
 _CELLS = 320, 420
@@ -14,8 +13,6 @@ _FIRST_COLOURS = "#1f77b4 #ff7f0e #2ca02c #d62728 #9467bd #8c564b #e377c2 #17bec
 def axes_or_new(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax
-    from matplotlib import pyplot
-
     return pyplot.subplots(layout="constrained")[1]
 
 
@@ -53,14 +50,14 @@ def draw_rows(ax: Axes, places: np.ndarray, labels: np.ndarray, colours: np.ndar
     cells = cells_of(places[:, 1], frame[1], height) * width + cells_of(places[:, 0], frame[0], width)
     counts = np.bincount(cells, minlength=height * width)
     channels = [np.bincount(cells, shades[labels], len(counts)) / np.maximum(counts, 1) for shades in colours.T]
-    opacity = (counts > 0) * (0.45 + 0.55 * np.log(np.maximum(counts, 1)) / np.log(max(counts.max(), 2)))
+    opacity = (counts > 0) * (0.45 + 0.55 * np.log(np.maximum(counts, 1)) / np.log(counts.max(initial=2)))
     show_image(ax, np.column_stack([*channels, opacity]).clip(0, 1).reshape(height, width, 4), frame, 1)
 
 
 def draw_histogram(ax: Axes, values: np.ndarray, labels: np.ndarray, colours: np.ndarray, edges: np.ndarray) -> None:
     """Bars of density, each in the colour of the cluster that most of its rows have."""
     n_bars = int(np.clip(2 * np.sqrt(len(values)), 20, 200))
-    counts = np.bincount(cells_of(values, edges, n_bars) * len(colours) + labels, minlength=n_bars * len(colours))
-    counts, width = counts.reshape(n_bars, -1), (edges[1] - edges[0]) / n_bars
+    cells, width = cells_of(values, edges, n_bars) * len(colours) + labels, (edges[1] - edges[0]) / n_bars
+    counts = np.bincount(cells, minlength=n_bars * len(colours)).reshape(n_bars, -1)
     heights, lefts = counts.sum(axis=1) / (len(values) * width), edges[0] + width * np.arange(n_bars)
     ax.bar(lefts, heights, width, align="edge", color=colours[counts.argmax(axis=1)], alpha=0.7, linewidth=0)

@@ -1,7 +1,5 @@
 """An objective against iterations, and a criterion against k."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any

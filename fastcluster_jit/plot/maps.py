@@ -1,7 +1,5 @@
 """Rows, with the clusters or components that a model sees in them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

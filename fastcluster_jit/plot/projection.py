@@ -1,7 +1,5 @@
 """The plane in which wide rows are drawn."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

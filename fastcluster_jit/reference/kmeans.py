@@ -1,7 +1,5 @@
 """k-means and k-means++ by their definitions."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """EM for Gaussian mixtures by its definition."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A disk cache that stays right under concurrent writers, upgrades and read-only installs."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import hashlib

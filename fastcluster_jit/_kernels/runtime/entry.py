@@ -1,7 +1,5 @@
 """Compiles the functions that get machine code of their own, and caches it on disk."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from typing import Any

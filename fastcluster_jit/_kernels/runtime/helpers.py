@@ -1,10 +1,8 @@
 """Helpers and records: functions and methods that only kernels call."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from numba import types
 from numba.core import boxing
@@ -18,9 +16,6 @@ from numba.core.typing.templates import (
 from numba.extending import lower_builtin, models, register_model, typeof_impl, unbox
 
 from .policy import compile_helper
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-Record = TypeVar("Record", bound=type)
 
 
 def _template(function: Callable[..., Any]) -> type:
@@ -42,7 +37,7 @@ def _template(function: Callable[..., Any]) -> type:
     return Template
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Let kernels call `function`, with positional arguments."""
     infer_global(function, types.Function(_template(function)))
     return function
@@ -73,7 +68,7 @@ def _record_type(value: Any, context: Any) -> RecordType:
     return RecordType(kinds, type(value))
 
 
-def record(cls: Record) -> Record:
+def record[Record: type](cls: Record) -> Record:
     """Let kernels take this `NamedTuple` and call its methods. Each class compiles its own kernel."""
     typeof_impl.register(cls)(_record_type)
     for name, member in vars(cls).items():

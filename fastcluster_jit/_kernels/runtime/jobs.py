@@ -6,8 +6,6 @@ address, so every way of running a task uses the same machine code, and one comp
 loop serves every task.
 """
 
-from __future__ import annotations
-
 import ctypes
 from typing import Any
 

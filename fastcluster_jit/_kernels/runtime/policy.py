@@ -7,8 +7,6 @@
 - Code is optimised once, in the finished kernel, and not again for each helper on the way up.
 """
 
-from __future__ import annotations
-
 import functools
 import gc
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Working arrays for one chunk of a task. They are freed when the chunk ends."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from llvmlite import ir

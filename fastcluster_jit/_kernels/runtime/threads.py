@@ -1,7 +1,5 @@
 """Runs tasks on Numba's threads where that is safe, and on a Python thread pool elsewhere."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import multiprocessing
@@ -10,15 +8,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
+lazy import joblib
 
 from . import jobs
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Work is counted in steps of about one CPU cycle.
 _STEPS_PER_THREAD = 40_000  # Less is not worth waking a thread.
@@ -70,8 +66,6 @@ if hasattr(os, "register_at_fork"):
 
 @functools.cache
 def _cpu_quota() -> int:
-    import joblib
-
     return joblib.cpu_count()
 
 
@@ -126,7 +120,9 @@ def _require_success(task: Any, job: np.ndarray) -> None:
         raise MemoryError(f"the {type(task).__name__} kernel ran out of memory{checked}")
 
 
-def in_order(function: Callable[[Item], Result], items: Iterable[Item], n_threads: int) -> Iterator[Result]:
+def in_order[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], n_threads: int
+) -> Iterator[Result]:
     """As `map`, with this thread taking the next item while others work on one each."""
     pool, running = ThreadPoolExecutor(n_threads, "fastcluster_jit"), deque[Future[Result]]()
     try:

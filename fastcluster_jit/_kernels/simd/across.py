@@ -1,7 +1,5 @@
 """Operations across the lanes and rows of a block."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 

@@ -4,8 +4,6 @@ A Block exists only while a kernel compiles. Its operators emit LLVM instruction
 as NumPy's do, so that `row - column` is a whole register tile of differences.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Arithmetic on blocks, lane by lane."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

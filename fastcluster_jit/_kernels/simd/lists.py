@@ -1,7 +1,5 @@
 """Turns masks into lists of positions."""
 
-from __future__ import annotations
-
 import numpy as np
 from llvmlite import ir
 

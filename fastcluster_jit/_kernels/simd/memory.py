@@ -4,8 +4,6 @@ An index is what NumPy's would be, and names the first lane. A column of integer
 row of the block for each of its entries. Lanes run along the last axis.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

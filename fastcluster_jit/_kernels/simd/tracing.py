@@ -4,8 +4,6 @@ A `@traced` function is plain Python that runs while the kernel compiles: its lo
 what it does to its blocks becomes inline vector code. It costs no compilation of its own.
 """
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable
