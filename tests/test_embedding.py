@@ -12,6 +12,7 @@ import pytest
 from support import output_of, run_python, start_python
 
 import fastcluster_jit as fcj
+from fastcluster_jit._sources.memory import _memory_limit
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, signals and OpenMP")
 each_layer = pytest.mark.parametrize("layer", ["omp", "workqueue"])
@@ -72,6 +73,19 @@ HOSTS = {
         host_kernel()
         reader, writer = os.pipe()
         if os.fork() == 0:
+            os.write(writer, fit())
+            os._exit(0)
+        os.close(writer)
+        results = [os.read(reader, 10_000), fit()]
+    """,
+    "first imported after the host's own OpenMP and a fork": """
+        import ctypes
+        nothing = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None)
+        ctypes.CDLL("libgomp.so.1").GOMP_parallel(nothing, None, 2, 0)
+        reader, writer = os.pipe()
+        if os.fork() == 0:
+            import signal
+            signal.alarm(600)
             os.write(writer, fit())
             os._exit(0)
         os.close(writer)
@@ -195,11 +209,20 @@ def test_the_cache_survives_concurrent_writers_and_damage(tmp_path):
     for process in [start_python(ASSIGN.format(dtypes=order), NUMBA_CACHE_DIR=tmp_path) for order in orders]:
         assert output_of(process).startswith("7.0 7.0")
     assert run_python(ASSIGN.format(dtypes=orders[0]), NUMBA_CACHE_DIR=tmp_path) == "7.0 7.0 loaded"
-    for suffix in ("nbi", "nbc"):
-        for path in tmp_path.rglob(f"*start*.{suffix}"):
-            path.write_bytes(path.read_bytes()[:40])
+    for damage in (lambda data: data[:40], lambda data: data[:2000] + bytes(64) + data[2064:], lambda data: b""):
+        for path in tmp_path.rglob("start-*.kernel"):
+            path.write_bytes(damage(path.read_bytes()))
         for outcome in ("compiled", "loaded"):
             assert run_python(ASSIGN.format(dtypes=["f4"]), NUMBA_CACHE_DIR=tmp_path) == f"7.0 {outcome}"
+
+
+def test_a_cache_that_cannot_be_written_is_read(tmp_path):
+    code, warm = ASSIGN.format(dtypes=["f4"]), tmp_path / "warm"
+    assert run_python(code, NUMBA_CACHE_DIR=warm) == "7.0 compiled"
+    # Permissions would not stop root.
+    read_only = "\n    import os, tempfile; os.access = lambda *_: False; tempfile.TemporaryFile = None" + code
+    shutil.copytree(Path(fcj.__file__).parent, tmp_path / "fastcluster_jit", ignore=shutil.ignore_patterns("*.kernel"))
+    assert run_python(read_only, cwd=tmp_path, NUMBA_CACHE_DIR=warm, XDG_CACHE_HOME=tmp_path) == "7.0 loaded"
 
 
 @pytest.fixture
@@ -222,8 +245,78 @@ def test_an_install_with_no_writable_folder(install):
         (folder / "__pycache__").touch()
     blocked = install / "__pycache__"
     places = {"HOME": blocked, "XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": blocked}
-    assert run_python(ASSIGN.format(dtypes=["f4"]), cwd=install.parent, **places) == "7.0 compiled"
-    assert not list(install.rglob("*.nbi"))
+    process = start_python(ASSIGN.format(dtypes=["f4", "f8"]), cwd=install.parent, **places)
+    output, errors = process.communicate()
+    assert (output, errors.count("Set NUMBA_CACHE_DIR to a writable folder")) == ("7.0 7.0 compiled\n", 1)
+
+
+def test_an_upgrade_after_the_import_does_not_poison_the_cache(install):
+    upgrade = """
+    import pathlib, fastcluster_jit as fcj
+    fcj.assign
+    norms = pathlib.Path("fastcluster_jit/_kernels/norms.py")
+    norms.write_text(norms.read_text().replace("abs(difference)", "abs(difference) * 2"))"""
+    code, options = ASSIGN.format(dtypes=["f4"]), {"cwd": install.parent, "PYTHONDONTWRITEBYTECODE": 1}
+    assert run_python(upgrade + code, **options) == "7.0 compiled"
+    assert run_python(code, **options) == "14.0 compiled"
+
+
+@pytest.mark.parametrize("n_registrations", [1, 300])
+def test_ctrl_c_while_numba_prepares_to_compile(n_registrations, tmp_path):
+    code = f"""
+    import itertools, signal, numpy as np, fastcluster_jit as fcj
+    from numba.core.base import OverloadSelector
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    fcj.assign
+    count, append = itertools.count(1), OverloadSelector.append
+    def interrupted(*arguments):
+        if next(count) == {n_registrations}:
+            signal.raise_signal(signal.SIGINT)
+        append(*arguments)
+    OverloadSelector.append = interrupted
+    try:
+        fcj.assign(np.ones((1, 2), "f4"), np.ones((1, 2), "f4"))
+    except KeyboardInterrupt:
+        print("stopped", end=" ")"""
+    assert run_python(code + ASSIGN.format(dtypes=["f4"]), NUMBA_CACHE_DIR=tmp_path) == "stopped 7.0 compiled"
+
+
+def test_the_host_keeps_its_openmp_setting_and_can_limit_ours():
+    code = """
+        import ctypes, numpy as np, threadpoolctl, fastcluster_jit as fcj
+        from fastcluster_jit._kernels.runtime.threads import default_thread_count
+        openmp = ctypes.CDLL("libgomp.so.1")
+        openmp.omp_set_num_threads(1)
+        fcj.assign(np.ones((200_000, 8)), np.ones((9, 8)), n_threads=2)
+        usual = default_thread_count()
+        with threadpoolctl.threadpool_limits(1):
+            print(default_thread_count(), end=" ")
+        print(openmp.omp_get_max_threads(), default_thread_count() == usual)
+    """
+    assert run_python(code, NUMBA_NUM_THREADS=2) == "1 1 True"
+
+
+def test_switches_that_turn_off_numba_or_tqdm():
+    code = """
+        import fastcluster_jit as fcj
+        try:
+            print(fcj.KMeans(1, verbose=1).fit([[1.0], [3.0]]).inertia_)
+        except RuntimeError as error:
+            print(error)
+    """
+    assert "Unset NUMBA_DISABLE_JIT" in run_python(code, NUMBA_DISABLE_JIT=1)
+    assert start_python(code, TQDM_DISABLE=1).communicate() == ("2.0\n", "")
+
+
+@pytest.mark.parametrize(
+    ("membership", "name"), [("0::/a/b", "a/memory.max"), ("4:cpu,memory:/a/b", "memory/a/memory.limit_in_bytes")]
+)
+def test_the_memory_limit_of_an_outer_control_group(membership, name, tmp_path):
+    files = {"proc/self/cgroup": membership, f"sys/fs/cgroup/{name}": "1000", "sys/fs/cgroup/a/b/memory.max": "max"}
+    for path, text in files.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(text + "\n")
+    assert _memory_limit(tmp_path) == 1000
 
 
 def test_warmup_leaves_nothing_to_compile():

@@ -41,3 +41,12 @@ def test_a_new_covariance_type(cls, tmp_path):
     assert_same_partition(model.predict(X), TRUTH)
     assert_allclose(model.covariances_, [1, 4], rtol=0.3)
     assert model.sample(9)[0].shape == (9, 2)
+
+
+def test_a_new_metric_in_silhouettes_and_at_any_scale():
+    rows, members = X[::50], TRUTH[::50, None] == np.arange(3)
+    means = fcj.reference.costs(rows, rows) @ members / (members.sum(axis=0) - members)
+    own, nearest = means[members], np.where(members, np.inf, means).min(axis=1)
+    assert_allclose(fcj.silhouette_samples(rows, TRUTH[::50], metric="new"), 1 - own / nearest)
+    model = fcj.KMeans(3, metric="new", random_state=0).fit(rows * 1e-150)
+    assert_allclose(model.transform(rows * 1e-150), fcj.reference.costs(rows * 1e-150, model.cluster_centers_))

@@ -74,3 +74,13 @@ def test_no_read_past_the_end_of_an_input():
         print("survived")
     """
     assert run_python(code) == "survived"
+
+
+@X86
+def test_avx_without_avx2():
+    code = """
+        import numpy as np, fastcluster_jit as fcj
+        X = np.random.default_rng(0).standard_normal((5000, 64), np.float32)
+        print((fcj.assign(X, X[:512])[0] == fcj.reference.assign(X, X[:512])[0]).all())
+    """
+    assert run_python(code, NUMBA_CPU_NAME="sandybridge", NUMBA_CPU_FEATURES="") == "True"

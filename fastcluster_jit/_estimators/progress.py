@@ -74,6 +74,9 @@ def progress_of(title: str, verbose: bool) -> Iterator[Progress]:
         return
     # A terminal that gives no size, as in a container, would otherwise hide the bar.
     with _bar_class()(desc=title, postfix="starting", miniters=1, nrows=20) as bar:
+        if bar.disable:  # By TQDM_DISABLE.
+            yield Progress()
+            return
         bar.ncols = bar.ncols if (bar.ncols or 0) > 0 else None
         progress = Progress(bar)
         COMPILE_LISTENERS.append(progress.on_compile)

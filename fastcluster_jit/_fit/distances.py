@@ -46,6 +46,9 @@ def _in_range(points: Points, centers: np.ndarray) -> tuple[Points, np.ndarray, 
 def _to_metric(values: np.ndarray, metric: Metric, scale: float, dtype: np.dtype) -> np.ndarray:
     if metric.cost_factor != scale:
         values *= metric.cost_factor / scale
+    if scale != 1 and not metric.rooted:
+        for _ in range(metric.norm.power - 1):  # A power of the scale could leave float64's range.
+            values /= scale
     return values if values.dtype == dtype or values.max() > np.finfo(dtype).max else values.astype(dtype)
 
 

@@ -23,7 +23,7 @@ from .simd.lanes import bits, cast, maximum, minimum, multiply_add, where
 from .simd.memory import lane_numbers, load, row_numbers, store, zeros
 from .simd.tracing import traced
 
-FORMATS = ("f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2")
+FORMATS = ("f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "b1", "V2")  # The last is bfloat16.
 _SWAPPED = 16
 
 # The words of a layout.
@@ -39,6 +39,15 @@ def _half_to_double(half: Block) -> Block:
     magnitude = ((word & 0x7FFF) << 42).view(np.float64) * 2.0**1008
     special = (((word & 0x3FF) << 42) | (0x7FF << 52)).view(np.float64)
     return where((word & 0x7C00) == 0x7C00, special, magnitude) * (1 - (word >> 15) * 2)
+
+
+def _to_double(raw: Block, name: str) -> Block:
+    if name == "f2":
+        return _half_to_double(raw)
+    if name == "V2":
+        return (raw.astype(np.uint32) << 16).view(np.float32).astype(np.float64)
+    # NumPy takes any byte but 0 for True.
+    return minimum(raw.astype(np.float64), 1) if name == "b1" else raw.view(np.dtype(name)).astype(np.float64)
 
 
 @intrinsic
@@ -57,9 +66,7 @@ def _element(typing_context: Any, address: Any, form: Any) -> Any:
                 word = builder.load(builder.inttoptr(args[0], llvm_type(raw_dtype).as_pointer()), align=1)
                 if swapped:
                     word = call(builder, f"llvm.bswap.{word.type}", word.type, word)
-                raw = Block(builder, raw_dtype, [word])
-                value = _half_to_double(raw) if name == "f2" else raw.view(dtype).astype(np.float64)
-                builder.store(value.rows[0], result)
+                builder.store(_to_double(Block(builder, raw_dtype, [word]), name).rows[0], result)
                 builder.branch(done)
         builder.position_at_end(done)
         return builder.load(result)
@@ -187,7 +194,7 @@ def describe(array: np.ndarray, dtype: np.dtype, affine: np.ndarray | None, unit
 
     Rows are scaled to unit length if `unit`. Each row of `affine` is a column's shift and scale.
     """
-    form = FORMATS.index(array.dtype.str[1:].replace("b", "u")) + (0 if array.dtype.isnative else _SWAPPED)
+    form = FORMATS.index(array.dtype.str[1:]) + (0 if array.dtype.isnative else _SWAPPED)
     tile_stride = array.strides[0] * (1 if array.ndim == 3 else TILE)
     strides = tile_stride, array.strides[2 if array.ndim == 3 else 0], array.strides[1]
     affine_address = 0 if affine is None else affine.ctypes.data

@@ -18,6 +18,9 @@ from .tile import pack, pair_costs, strips
 class MeanDistances(NamedTuple):
     rows: Rows  # Sorted by cluster.
     norm: Norm
+    rooted: bool  # Whether a distance is the root of a cost, and not the cost itself.
+    weights: np.ndarray  # Of the rows, with three more. Empty if all are 1.
+    sizes: np.ndarray  # The weight of each cluster.
     ends: np.ndarray  # (k + 1): where each cluster begins and ends.
     chunk_size: int  # These rows stay packed while all rows stream past.
     own: np.ndarray  # Out, padded to whole chunks: the sum of the distances within the row's cluster.
@@ -46,7 +49,9 @@ class MeanDistances(NamedTuple):
                         costs = pair_costs(
                             self.norm, blank, panels[at // TILE], at % TILE, matrix, load(positions, others), ()
                         )
-                        distances = to_distance(self.norm, costs)
+                        distances = to_distance(self.norm, costs) if self.rooted else costs
+                        if len(self.weights):
+                            distances = distances * load(self.weights, block + others)
                         total += sum_rows(distances if first + 4 <= count else where(others < count, distances, 0))
                     store(totals, at, load(totals, at, total) + cast(total, np.float64))
             for at in range(0, size, TILE):
@@ -54,5 +59,5 @@ class MeanDistances(NamedTuple):
                 inside = (places >= begin) & (places < end)
                 nearest = load(self.nearest, start + at, TILE)
                 store(self.own, start + at, where(inside, total, load(self.own, start + at, TILE)))
-                store(self.nearest, start + at, where(inside, nearest, minimum(total / (end - begin), nearest)))
+                store(self.nearest, start + at, where(inside, nearest, minimum(total / self.sizes[cluster], nearest)))
                 store(totals, at, wide)

@@ -21,6 +21,8 @@ from numba.core.compiler_machinery import register_pass
 from numba.core.registry import cpu_target
 from numba.core.typed_passes import NativeLowering
 
+from .interrupts import allow_interrupt
+
 
 def _with_unsigned_index(signature: Any) -> Any:
     array, index, *value = signature.args
@@ -79,6 +81,7 @@ class _LinkOnlyLibrary(JITCodeLibrary):
 @functools.cache
 def compile_helper(function: Callable[..., Any], arguments: tuple[types.Type, ...]) -> Any:
     """Compile `function` as far as LLVM code that a kernel can link and inline."""
+    allow_interrupt()
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
     flags.nrt, flags.fastmath, flags.error_model = False, False, "numpy"

@@ -8,13 +8,17 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
+import threadpoolctl
 lazy import joblib
 
+from ..._thread_limit import thread_limit
 from . import jobs
+from .interrupts import holding_interrupts
 
 # Work is counted in steps of about one CPU cycle.
 _STEPS_PER_THREAD = 40_000  # Less is not worth waking a thread.
@@ -29,6 +33,14 @@ def _numba_threads_started() -> bool:
     return True
 
 
+def _linux_says_forked() -> bool:
+    """Whether this process came from a fork and has started no new program since: Linux's flag PF_FORKNOEXEC."""
+    try:
+        return bool(int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]) & 0x40)
+    except OSError:
+        return False
+
+
 class _Process:
     """The threads of this process. A forked child gets a new one, as it inherits no threads."""
 
@@ -41,10 +53,12 @@ class _Process:
     @functools.cached_property
     def numba_threads(self) -> int:
         """How many of Numba's threads are safe to use."""
-        if self._may_be_forked:
+        if self._may_be_forked or _linux_says_forked():
             return 0
         start_method = multiprocessing.get_start_method(allow_none=True)
-        numba.get_num_threads()
+        # Numba sets the size of OpenMP's team as it starts, and threadpoolctl puts back the host program's choice.
+        with holding_interrupts(), threadpoolctl.threadpool_limits(limits=None):
+            numba.get_num_threads()
         if start_method is None:
             # Starting Numba's threads settles the start method, which is the host program's choice.
             multiprocessing.set_start_method(None, force=True)
@@ -70,10 +84,8 @@ def _cpu_quota() -> int:
 
 
 def default_thread_count() -> int:
-    """The least that CPU affinity, a container's quota, OMP_NUM_THREADS and NUMBA_NUM_THREADS allow."""
-    limits = [_cpu_quota(), numba.config.NUMBA_NUM_THREADS]
-    if hasattr(os, "sched_getaffinity"):
-        limits.append(len(os.sched_getaffinity(0)))
+    """The least that affinity, a container's quota, threadpoolctl, OMP_NUM_THREADS and NUMBA_NUM_THREADS allow."""
+    limits = [_cpu_quota(), thread_limit(), numba.config.NUMBA_NUM_THREADS]
     outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if outermost.isdigit() and int(outermost) > 0:
         limits.append(int(outermost))
