@@ -53,13 +53,13 @@ class CenterEstimator(Estimator):
 
     def fit_predict(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> np.ndarray:
         """Fit, and return each row's label."""
-        self._fit(X, sample_weight)
+        self._call_fit(X, sample_weight)
         return self.labels_ if hasattr(self, "labels_") else self.predict(X)
 
     def fit_transform(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> np.ndarray:
         """Fit, and return the distance from each row to each centre."""
-        self._fit(X, sample_weight)
-        return self._for_rows(X, "_distances")
+        self._call_fit(X, sample_weight)
+        return self.transform(X)
 
     def predict(self, X: Data) -> np.ndarray:
         """Each row's cluster. Ties go to the lowest index."""

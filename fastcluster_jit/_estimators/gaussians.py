@@ -81,7 +81,7 @@ class MixtureEstimator(IterativeEstimator):
 
     def fit_predict(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> np.ndarray:
         """Fit, and return each row's likeliest component."""
-        self._fit(X, sample_weight)
+        self._call_fit(X, sample_weight)
         return self.predict(X)
 
     def predict(self, X: Data) -> np.ndarray:

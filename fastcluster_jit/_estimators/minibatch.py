@@ -14,7 +14,7 @@ from .._fit.minibatch import Averages, Learner, MiniBatchSolver
 from .._fit.pass_samples import draw_sample
 from .._fit.seeding import draw_evenly
 from .._models.centers import means, medians
-from .._sources.arrays import as_parameter, as_weights, common_dtype, weighted_sum
+from .._sources.arrays import as_parameter, as_weights, common_dtype, naming_columns, weighted_sum
 from .._sources.options import (
     Seed,
     as_count,
@@ -30,7 +30,7 @@ from .._sources.vetting import required
 from .._warn import warn
 from .base import Data, Shapes
 from .batches import Batch, joined, restored_rows
-from .centers import CenterEstimator
+from .centers import CenterEstimator, as_start, too_few_distinct_rows
 from .kmeans import KMeans
 from .progress import Progress
 
@@ -131,7 +131,7 @@ class MiniBatchKMeans(CenterEstimator):
         batch, columns = self._batch(X, sample_weight)
         rng = getattr(self, "_rng", None) or as_generator(self.random_state)
         learner, n_clusters = self._learner(rng), as_count(self.n_clusters, "n_clusters")
-        averages, rows = getattr(self, "_averages", None), joined(getattr(self, "_pending", None), batch)
+        averages, rows = self._present_averages(), joined(getattr(self, "_pending", None), batch)
         n_rows, pending = np.count_nonzero(rows.weights), None
         if averages is None and (isinstance(self.init, str) or callable(self.init)):
             provisional = self._first_averages(*rows, rng)
@@ -145,11 +145,20 @@ class MiniBatchKMeans(CenterEstimator):
                 if points is not None:
                     absorbed = learner.absorb(averages.scaled(scale, learner.norm), points)[0]
                     provisional = averages = absorbed.scaled(1 / scale, learner.norm)
-        dtype = self.cluster_centers_.dtype if hasattr(self, "cluster_centers_") else common_dtype(batch.X)
+        dtype = common_dtype(np.asarray(self.cluster_centers_) if hasattr(self, "cluster_centers_") else batch.X)
         attributes = self._outcome(provisional, dtype, batch, batch.weights.sum())
         attributes["n_steps_"] = getattr(self, "n_steps_", 0) + 1
         self._set(attributes | columns | {"_averages": averages, "_pending": pending, "_rng": rng})
         return self
+
+    def _present_averages(self) -> Averages | None:
+        """With any edit that the user has made to `cluster_centers_`."""
+        averages = getattr(self, "_averages", None)
+        if averages is None:
+            return None
+        centers = as_start(self.cluster_centers_, "cluster_centers_", *averages.means.shape)
+        dtype = common_dtype(np.asarray(self.cluster_centers_))
+        return averages.moved_to(centers.astype(dtype), self._metric().unit_rows)
 
     def _learner(self, rng: np.random.Generator) -> Learner:
         metric, ratio = self._metric(), as_non_negative(self.reassignment_ratio, "reassignment_ratio")
@@ -225,6 +234,9 @@ class MiniBatchKMeans(CenterEstimator):
             search or len(X) >= _SEARCH_FROM_SAMPLES * init_size,
             max_iter * max(1, len(X) // init_size),
         )
+        if len(X) > init_size and first.usual_cost < math.inf and not first.weights.all():
+            # So few rows differ that batches would miss them too. A full fit merges the repeats, and is quick.
+            first = self._first_averages(X, weights, rng)
         # Batches are drawn by weight and then count each row once, so the first centres must count likewise.
         first = first._replace(weights=first.weights * (min(init_size, len(X)) / (first.weights.sum() or 1)))
         batch_size = max(batch_size, _ROWS_PER_MEDIAN * n_clusters) if learner.rule is medians else batch_size
@@ -234,17 +246,23 @@ class MiniBatchKMeans(CenterEstimator):
         batch_size = min(batch_size, len(X))
         solver = MiniBatchSolver(learner, first.scaled(scale, learner.norm), points, batch_size, tol, patience)
         progress.finish(Loop(lambda: solver, 1, max_iter * len(X) // batch_size))
-        return solver.state.scaled(1 / scale, learner.norm), math.ceil(solver.state.n_steps * batch_size / len(X))
+        state = learner.without_idle_centers(solver.state, points)
+        if learner.reassignment_ratio and not state.weights.all():
+            warn(too_few_distinct_rows(np.count_nonzero(state.weights), n_clusters), self._convergence_warning)
+        return state.scaled(1 / scale, learner.norm), math.ceil(state.n_steps * batch_size / len(X))
 
     def _outcome(self, averages: Averages, dtype: np.dtype, rows: Batch | None, total_weight: float) -> dict[str, Any]:
         metric = self._metric()
         centers = averages.centers(dtype, metric.unit_rows).copy()
         attributes = {"cluster_centers_": centers, "inertia_": averages.usual_cost * metric.cost_factor * total_weight}
-        if not as_flag(self.compute_labels, "compute_labels") or rows is None:
+        wants_labels = as_flag(self.compute_labels, "compute_labels")
+        if rows is None or (not wants_labels and averages.usual_cost < math.inf):
             return attributes | {"labels_": None}
         labels, found = distances.assign(rows.X, centers, metric, as_workers(self.n_threads))
-        return attributes | {"labels_": labels, "inertia_": weighted_sum(metric.costs(found), rows.weights)[0]}
+        inertia = weighted_sum(metric.costs(found), rows.weights)[0]
+        return attributes | {"labels_": labels if wants_labels else None, "inertia_": inertia}
 
+    @naming_columns
     def _fit(self, X: Any, sample_weight: Any) -> None:
         with self._progress() as progress:
             self._set(self._fitted(X, sample_weight, progress))

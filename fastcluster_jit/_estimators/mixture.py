@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from .._fit.em import Fitted, History
 from .._fit.mixture_starts import Given
 from .._fit.scales import Scales
-from .._fit.scores import information_criterion
+from .._fit.scores import excess_density, information_criterion
 from .._fit.stepwise import absorb
 from .._models.covariances import CovarianceType
 from .._models.gaussians import Gaussians, as_factors, as_mixing_weights
@@ -31,12 +31,13 @@ class GaussianMixture(MixtureEstimator):
     tol : float, default=1e-3
         Stop when the mean log-likelihood changes by less than this.
     reg_covar : float or "auto", default="auto"
-        Added to every variance. "auto" is about a millionth of each column's variance within clusters.
+        Added to every variance. "auto" adds about a millionth of each column's variance within clusters, and
+        keeps the variance of a column recorded in steps of h, such as a flag or a count, at h * h / 12 or more.
     max_iter : int, default=100
     n_init : int, default=1
     init_params : {"kmeans", "k-means++", "random", "random_from_data"}, default="kmeans"
         How rows are first divided: by k-means, by nearest k-means++ seed, by a short k-means from
-        random rows, or by nearest random row. Columns are put on their natural scales for this.
+        random rows, or by nearest random row.
     weights_init : array of shape (n_components,), default=None
     means_init : array of shape (n_components, n_features), default=None
     precisions_init : array shaped like `covariances_`, default=None
@@ -48,7 +49,7 @@ class GaussianMixture(MixtureEstimator):
     verbose_interval : int, default=10
         Accepted as scikit-learn accepts it. The bar is drawn by time.
     refine : {"auto", "thorough"} or None, default="auto"
-        "auto" improves the start and, if `tol` is positive, accelerates slow convergence. "thorough"
+        "auto" also tries starts on rescaled columns and, if `tol` is positive, accelerates slow convergence. "thorough"
         also tries many short starts, and merges and splits components. Neither moves `means_init`.
         None is plain EM from a plain start.
     n_threads : int or None, default=None
@@ -125,7 +126,8 @@ class GaussianMixture(MixtureEstimator):
             model, history = self._running
             if (type(model.kind), len(model.weights)) != (type(settings.kind), settings.n_components):
                 raise ValueError("n_components or covariance_type has changed since the model was fitted. Call fit.")
-            fitted = absorb(settings._replace(n_components=1).problem(*batch), model, history)
+            problem = settings._replace(n_components=1).problem(*batch)
+            fitted = absorb(problem, self._with_edits(model), history)
         else:
             rows = joined(pending, batch)
             enough = at_least(len(rows.X), settings.n_components)
@@ -139,6 +141,14 @@ class GaussianMixture(MixtureEstimator):
         self._set(self._parameters(fitted) | columns | progress)
         return self
 
+    def _with_edits(self, model: Gaussians) -> Gaussians:
+        """The running model, or the fitted attributes if the user has changed them."""
+        shown = map(np.asarray, (self.weights_, self.means_, self.covariances_))
+        if all(np.array_equal(own.astype(part.dtype), part) for own, part in zip(model[1:4], shown, strict=True)):
+            return model
+        weights, means, covariances = map(np.array, self._last_fit(model.kind, model.means.shape))
+        return Gaussians(model.kind, weights, means, covariances, model.kind.factorise(covariances, as_workers(1)))
+
     def bic(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
         """The Bayesian information criterion. Lower is better. Weights count as numbers of rows."""
         return self._criterion("bic", *self._sum_for_rows(X, "_log_densities", sample_weight))
@@ -148,7 +158,10 @@ class GaussianMixture(MixtureEstimator):
         return self._criterion("aic", *self._sum_for_rows(X, "_log_densities", sample_weight))
 
     def _criterion(self, name: str, log_likelihood: float, total_weight: float) -> float:
-        return information_criterion(name, self._gaussians(np.shape(self.means_)[-1]), log_likelihood, total_weight)
+        model, excess = self._gaussians(np.shape(self.means_)[-1]), 0.0
+        if self.reg_covar == "auto" and hasattr(self, "_running") and (scales := self._running[1].scales):
+            excess = excess_density(self._running[0], scales)
+        return information_criterion(name, model, log_likelihood, total_weight, excess)
 
     def _given(self, kind: CovarianceType, shape: tuple[int, int]) -> Given:
         weights = means = covariances = None
@@ -181,9 +194,9 @@ class GaussianMixture(MixtureEstimator):
         running, kind, shape = state["running"], self._kind(), (len(self.weights_), self.n_features_in_)
         arrays = (as_parameter(running[name], name, shapes[f"{name}_"]) for name in ("weights", "means", "covariances"))
         factors = as_factors(running["covariances"], "covariances", kind, shape, as_workers(1))
-        scales = running["scales"] and Scales(
-            *(as_parameter(running["scales"][name], name, shape[1:]) for name in Scales._fields)
-        )
+        # Release 0.1 saved no `least`, and kept every variance above `floors`.
+        saved = running["scales"] and {"least": running["scales"]["floors"]} | running["scales"]
+        scales = saved and Scales(*(as_parameter(saved[name], name, shape[1:]) for name in Scales._fields))
         history = History(as_positive(running["weight"], "weight"), as_count(running["n_steps"], "n_steps"), scales)
         weights, means, covariances = arrays
         model = Gaussians(kind, weights, means, covariances, factors)

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from .._fit.kmeans_solver import KMeansSolver
 from .._fit.loop import State, run
-from .._fit.mixture_starts import NaturalScales, partition_recipe
+from .._fit.mixture_starts import KMeansView, partition_recipe
 from .._fit.paths import rising_path
 from .._fit.refinement import REFINEMENTS, Recipe, Start
-from .._fit.scores import calinski_harabasz, mixture_criterion, sampled_silhouette
-from .._sources.arrays import as_matrix, as_weights
+from .._fit.scores import calinski_harabasz, excess_density, mixture_criterion, sampled_silhouette
+from .._sources.arrays import as_matrix, as_weights, naming_columns
 from .._sources.options import as_count, choose
 from .kmeans import KMeans
 from .mixture import GaussianMixture
@@ -59,16 +59,18 @@ def _mixture_entries(
     settings = estimator._unfitted(n_components=ks[-1])._settings(X.shape[1])
     weights = as_weights(sample_weight, len(X))
     problem = settings.problem(X, weights)
-    natural = NaturalScales(problem)
-    for recipe, centers in rising_path(partition_recipe(natural.points, ks[-1], 100, settings.rng), ks):
-        model = problem.from_partition(*natural.partition(recipe._replace(max_iter=0).settled(centers)))
+    view = KMeansView(problem)
+    for recipe, centers in rising_path(partition_recipe(view.points, ks[-1], 100, settings.rng), ks):
+        model = problem.from_partition(*view.partition(recipe._replace(max_iter=0).settled(centers)))
         solver = settings.solver(problem, settings.searched(problem, model))
         state = run(solver, settings.max_iter)
         parameters = {"n_components": recipe.n_clusters, "covariance_type": estimator.covariance_type}
-        score = mixture_criterion(criterion, solver.gaussians, X, weights, problem.points)
+        excess = excess_density(solver.gaussians, problem.scales) if settings.reg_covar is None else 0
+        score = mixture_criterion(criterion, solver.gaussians, X, weights, problem.points, excess)
         yield recipe.n_clusters, _Entry(score, parameters, state)
 
 
+@naming_columns
 def select_k(
     estimator: KMeans | GaussianMixture,
     X: ArrayLike,

@@ -16,7 +16,7 @@ from .._kernels.norms import Norm
 from .._models.members import list_members
 from .._models.sparse_sums import sums_of
 from .._sources.points import NO_INDEX, Points
-from .costs import meter_for, own_costs, side_steps
+from .costs import meter_for, own_costs, rounding_cost, side_steps
 from .cutting import Cutter
 
 _SOON = 1 / 3  # A cluster's turn may soon come if its score is this share of the best.
@@ -63,7 +63,8 @@ class Bisection:
 
     def _enqueue(self, number: int) -> None:
         node = self._nodes[number]
-        if node.cost > 0 and len(node.positions) > 1 and node.n_failures < _MOST_FAILURES:
+        rounding = rounding_cost(self.points.dtype) * node.weight if self.points.unit else 0
+        if node.cost > rounding and len(node.positions) > 1 and node.n_failures < _MOST_FAILURES:
             heapq.heappush(self._waiting, (-(node.weight if self._cutter.by_size else node.cost), number))
 
     @property

@@ -15,6 +15,11 @@ from .groups import rounding_margin
 _TINY = {dtype: np.finfo(dtype).tiny for dtype in (FLOAT32, FLOAT64)}
 
 
+def rounding_cost(dtype: np.dtype) -> float:
+    """The squared distance that rounding can put between equal vectors of length 1, or between them and their mean."""
+    return max(4 * float(np.finfo(dtype).eps), 1e-12) ** 2
+
+
 def search_steps(centers: np.ndarray) -> float:
     return 4 + centers.shape[1] / 2 + (centers.size + 2 * len(centers)) / 32
 

@@ -15,21 +15,32 @@ from .._models.sparse_sums import SparseSums, sums_of
 from .._models.sums import ClusterSums, Sums
 from .._sources.points import Points
 from . import loop
-from .costs import own_costs
+from .costs import own_costs, rounding_cost
 from .layouts import AssignerSource
+
+_SLAB = 2**18
 
 
 def costliest(costs: np.ndarray, source_rows: np.ndarray, count: int, unit: bool) -> np.ndarray:
     """Up to `count` positions with distinct positive costs, and so distinct rows, costliest first."""
     if unit:
         # Unit rows of one direction, and their centre, differ by rounding.
-        costs = np.where(costs < (4 * np.finfo(costs.dtype).eps) ** 2, 0, costs)
+        costs = np.where(costs < rounding_cost(costs.dtype), 0, costs)
     peaks = np.unique(np.maximum.reduceat(costs, np.arange(0, len(costs), 256)))
     threshold = peaks[-count] if count <= len(peaks) else 0
     positions = np.flatnonzero(costs >= threshold if threshold else costs > 0)
     earliest = source_rows[positions] if len(source_rows) else positions
     positions = positions[np.argsort(earliest)]
     return positions[np.unique(-costs[positions], return_index=True)[1][:count]]
+
+
+def sums_by_label(labels: np.ndarray, values: np.ndarray, weights: np.ndarray, n_labels: int) -> np.ndarray:
+    """It goes by slabs, between which Ctrl-C can act, as NumPy would first convert both arrays whole."""
+    sums = np.zeros(n_labels)
+    for start in range(0, len(labels), _SLAB):
+        slab = slice(start, start + _SLAB)
+        sums += np.bincount(labels[slab], values[slab] * weights[slab] if len(weights) else values[slab], n_labels)
+    return sums
 
 
 def to_source_order(points: Points, labels: np.ndarray) -> np.ndarray:
@@ -70,15 +81,17 @@ class LloydSteps(ABC):
         """In the norm's own terms, and the units of the scaled rows."""
 
     def step(self, last: bool) -> None:
-        sums, centers = self.sums, self.centers.copy()
-        occupied = sums.counts > 0
+        sums = self.sums
+        reseeded = self.reseeds and np.count_nonzero(sums.counts) < len(sums.counts)
+        if reseeded and not self._reseed():
+            sums.changed[:], self.converged = False, True  # Every row lies on a centre.
+            return
+        centers, occupied = self.centers.copy(), sums.counts > 0
         clusters = (sums.changed & occupied).nonzero()[0]
         sums.changed[:] = False
         movement = self.rule(sums, centers, clusters).sum() if len(clusters) else 0.0
-        has_empty = np.count_nonzero(occupied) < len(occupied)
-        reseeded = self.reseeds and has_empty and self._reseed(centers, np.flatnonzero(~occupied))
         if not (movement > 0 or np.count_nonzero(centers != self.centers)):
-            self.converged = True
+            self.converged = not reseeded
             return
         small_step = is_small_step(movement, self.tol, int(np.count_nonzero(sums.scatters)))
         moved_share, self.centers = self._adopt(centers, bool(small_step)), centers
@@ -90,11 +103,16 @@ class LloydSteps(ABC):
             self.cycling = state in self._seen and not self.converged
             self._seen.add(state)
 
-    def _reseed(self, centers: np.ndarray, empty: np.ndarray) -> bool:
+    def _reseed(self) -> bool:
+        """Move the centres of empty clusters onto the costliest rows, and assign the rows again."""
+        empty = np.flatnonzero(self.sums.counts == 0)
         rows = self._costliest_rows(len(empty))
         if len(rows):
-            centers[empty[: len(rows)]] = rows
-            self.sums.move_centers(empty[: len(rows)], centers)
+            centers, empty = self.centers.copy(), empty[: len(rows)]
+            centers[empty] = rows
+            self.sums.move_centers(empty, centers)
+            self._adopt(centers, False)
+            self.centers = centers
         return len(rows) > 0
 
     def resume(self, tol: float) -> Self:
@@ -144,8 +162,8 @@ class Lloyd(LloydSteps):
         costs = self.row_costs()
         if self.points.sparse and isinstance(self.norm, Squared):
             # Sparse sums are about the origin, so even equal rows differ from their mean by rounding.
-            rounding = max(4 * np.finfo(costs.dtype).eps, 1e-12) ** 2
-            costs[costs < rounding * np.einsum("kd,kd->k", self.centers, self.centers)[self.labels]] = 0
+            squares = np.einsum("kd,kd->k", self.centers, self.centers)
+            costs[costs < rounding_cost(costs.dtype) * squares[self.labels]] = 0
         positions = costliest(costs, self.points.index, count, self.points.unit)
         return self.points.gather(positions)
 
@@ -162,5 +180,5 @@ class Lloyd(LloydSteps):
         if isinstance(self.layout.norm, Squared) and not self.points.sparse:
             return self.sums.scatters
         if self._costs is None:
-            self._costs = np.bincount(self.labels, self.points.weighted(self.row_costs()), len(self.centers))
+            self._costs = sums_by_label(self.labels, self.row_costs(), self.points.weights, len(self.centers))
         return self._costs

@@ -1,5 +1,6 @@
 """Mini-batch k-means: each centre is the running average of its batches' centres."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from .._sources.points import Points
 from .._sources.sparse_points import SparsePoints
 from .coresets import as_sample
 from .costs import all_costs, runner_up
+from .lloyd import costliest
 from .nearest import nearest
 from .seeding import draw_by_weight
 
@@ -22,7 +24,7 @@ _CANDIDATES = 8
 class Averages(NamedTuple):
     means: np.ndarray  # (k, d) float64. For unit rows, they are not normalised.
     weights: np.ndarray  # Of the rows that each has seen.
-    usual_cost: float  # For a unit of weight, in recent batches.
+    usual_cost: float  # For a unit of weight, in recent batches. Infinite before the first.
     n_steps: int
 
     def centers(self, dtype: np.dtype, unit: bool) -> np.ndarray:
@@ -32,11 +34,25 @@ class Averages(NamedTuple):
         lengths = np.sqrt(np.einsum("kd,kd->k", self.means, self.means))[:, None]
         return np.multiply(self.means, 1 / np.where(lengths > 0, lengths, 1), out=np.empty(self.means.shape, dtype))
 
+    def moved_to(self, centers: np.ndarray, unit: bool) -> Averages:
+        """The state whose centres are a user's `centers`. One that was only renumbered keeps its history."""
+        own = self.centers(centers.dtype, unit)
+        if np.array_equal(own, centers):
+            return self
+        numbers = {row.tobytes(): number for number, row in enumerate(own)}
+        origins = np.array([numbers.get(row.tobytes(), number) for number, row in enumerate(centers)])
+        kept = (own[origins] == centers).all(axis=1, keepdims=True)
+        return self._replace(means=np.where(kept, self.means[origins], centers), weights=self.weights[origins])
+
     def scaled(self, scale: float, norm: Norm) -> Averages:
         if scale == 1:
             return self
         usual_cost = self.usual_cost * scale * (scale if norm.power == 2 else 1)
         return self._replace(means=self.means * scale, usual_cost=usual_cost)
+
+
+def _weights_by_label(batch: Points, labels: np.ndarray, n_clusters: int) -> np.ndarray:
+    return np.bincount(labels, batch.weights if len(batch.weights) else None, n_clusters)
 
 
 class Learner(NamedTuple):
@@ -54,7 +70,7 @@ class Learner(NamedTuple):
         if reassigns and (cost > _SURPRISE * state.usual_cost or self._starving(state)):
             state, centers, labels, costs = self._reassigned(state, batch, centers, labels, costs)
 
-        added = np.bincount(labels, batch.weights if len(batch.weights) else None, len(centers))
+        added = _weights_by_label(batch, labels, len(centers))
         weights = state.weights + added
         inverses = 1 / np.where(added > 0, weights, np.inf)
         if isinstance(batch, SparsePoints) and self.rule is means:
@@ -64,8 +80,20 @@ class Learner(NamedTuple):
             found = centers.copy()
             self.rule(sums_of(batch, found, labels), found, added.nonzero()[0])
             averages = state.means + (added * inverses)[:, None] * (found - state.means)
-        usual_cost = (state.usual_cost + min(cost, float(costs.mean()))) / 2
+        usual_cost = min(cost, float(costs.mean()))
+        usual_cost = (state.usual_cost + usual_cost) / 2 if state.usual_cost < math.inf else usual_cost
         return Averages(averages, weights, usual_cost, state.n_steps + 1), cost
+
+    def without_idle_centers(self, state: Averages, points: Points) -> Averages:
+        """If some centre has had no row from any batch, move all that have no rows onto the costliest."""
+        if state.weights.all() or not self.reassignment_ratio:
+            return state
+        labels, costs, _ = nearest(points, self.norm, state.centers(points.dtype, points.unit), False)
+        averages, weights = state.means.copy(), np.where(state.weights > 0, state.weights, 1)
+        empty = np.flatnonzero(np.bincount(labels, minlength=len(weights)) == 0)
+        rows = points.gather(costliest(costs, points.index, len(empty), points.unit)) if len(empty) else averages[:0]
+        averages[empty[: len(rows)]], weights[empty] = rows, np.arange(len(empty)) < len(rows)
+        return state._replace(means=averages, weights=weights)
 
     def _starving(self, state: Averages) -> bool:
         due = state.n_steps % _STEPS_BETWEEN_CHECKS == _STEPS_BETWEEN_CHECKS - 1
@@ -86,8 +114,10 @@ class Learner(NamedTuple):
                 break
             everyone = np.arange(len(centers), dtype=np.int32)
             heirs, gaps = runner_up(Points(centers, batch.workers), self.norm, centers, everyone)
-            freed = np.argmin(state.weights * gaps)
-            if gains.max() <= state.weights[freed] * gaps[freed]:
+            # A centre that has just been moved has no rows yet but those of this batch.
+            losses = gaps * (state.weights + _weights_by_label(batch, labels, len(centers)))
+            freed = np.argmin(losses)
+            if gains.max() <= losses[freed]:
                 break
             averages, weights, heir = state.means.copy(), state.weights.copy(), heirs[freed]
             weights[heir] += weights[freed]

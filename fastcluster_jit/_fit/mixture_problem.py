@@ -33,9 +33,9 @@ class MixtureProblem(MixtureSteps):
         require_enough_rows(len(X), count_weighted(X, weights), most_components, "n_components")
         require_room(kind, most_components, X.shape[1])
         given = Points(X, workers, source_weights=None if weights is None else weights / weights.max())
-        points, scale, _ = vet(given)
-        require_variance(scale)
-        points = required(rows_that_count(points if scale == 1 else given)[0])
+        points, self.safe_scale, _ = vet(given)
+        require_variance(self.safe_scale)
+        points = required(rows_that_count(points if self.safe_scale == 1 else given)[0])
         self._working_copy: Points | None = None
         self.total_weight = len(X) if weights is None else float(weights.sum())
         super().__init__(points, kind, reg_covar, points.weights.min(initial=1))

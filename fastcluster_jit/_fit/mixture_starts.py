@@ -1,4 +1,4 @@
-"""First models for EM. Each comes from a partition of the rows, with columns in their natural scales."""
+"""First models for EM. Each comes from a partition of the rows by k-means."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from .._models.centers import means
 from .._models.gaussians import Gaussians
 from .._sources.arrays import FLOAT64
 from .._sources.points import Points
-from .._sources.vetting import overflows
+from .._sources.vetting import uniform_affine
 from . import seeding
 from .appraisal import Run
 from .layouts import arrange
@@ -58,27 +58,22 @@ def partition_recipe(points: Points, n_clusters: int, max_iter: int, rng: np.ran
 
 
 def natural_affine(problem: MixtureSteps) -> np.ndarray:
-    middles, typical, _ = problem.scales
-    return np.column_stack(
-        [middles, 1 / (typical if problem.kind.scale_free else np.full_like(typical, np.median(typical)))]
-    )
+    """Puts every column in its natural scale."""
+    return np.column_stack([problem.scales.middles, 1 / problem.scales.typical])
 
 
-class NaturalScales:
-    """A problem's rows with every column in its natural scale."""
+class KMeansView:
+    """A problem's rows in the user's own units, but for a power of two that keeps their squares in range."""
 
     def __init__(self, problem: MixtureProblem) -> None:
-        affine = natural_affine(problem)
-        points, self._middles, self._scales = problem.lend_points().but(affine=affine), affine[:, 0], 1 / affine[:, 1]
-        self.points = points.but(dtype=FLOAT64) if overflows(points) else points
-
-    def scaled(self, centers: np.ndarray) -> np.ndarray:
-        return (centers - self._middles) / self._scales
+        self.points, self.scale = problem.lend_points(), problem.safe_scale
+        if self.scale != 1:
+            self.points = self.points.but(dtype=FLOAT64, affine=uniform_affine(self.scale, self.points.n_columns))
 
     def partition(self, run: Run) -> tuple[np.ndarray, np.ndarray]:
         """A label for each of the problem's positions, and the centres in its units."""
         index = self.points.index
-        return run.source_labels()[index if len(index) else slice(None)], run.centers * self._scales + self._middles
+        return run.source_labels()[index if len(index) else slice(None)], run.centers / np.float64(self.scale)
 
 
 def first_partition(
@@ -90,9 +85,9 @@ def first_partition(
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The partition that `method` finds, or that of the rows nearest each of `centers`."""
-    natural = NaturalScales(problem)
-    recipe = partition_recipe(natural.points, n_components, method.lloyd_steps, rng)
+    view = KMeansView(problem)
+    recipe = partition_recipe(view.points, n_components, method.lloyd_steps, rng)
     if centers is not None:
-        return natural.partition(recipe.lloyd(natural.scaled(centers)))
+        return view.partition(recipe.lloyd(centers * view.scale))
     begin = recipe.automatic if refine and method.refinable else recipe.plain
-    return natural.partition(recipe.finish(begin(method.seed)))
+    return view.partition(recipe.finish(begin(method.seed)))

@@ -1,5 +1,6 @@
 """One iteration of EM, for rows in memory or in passes."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,6 +17,9 @@ from .._sources.memory import require_memory
 _DEAD_SHARE = 1e-15
 # Sums resolve a variance down to about this share of the squares that were summed.
 _RESOLUTION = {FLOAT32: 1e-3, FLOAT64: 1e-6}
+_SHARE_OF_OWN = 1e-3  # A floor adds no more than this share to a variance, unless the component has few rows.
+_FEW_ROWS = 4
+_DEEPEST = 1e-8  # With each further row a floor may fall tenfold, down to this share of itself.
 _FLOAT32_CONDITION = 1e5  # The most that a column's variance may exceed its variance given the others.
 
 
@@ -66,7 +70,7 @@ class MixtureSteps(ABC):
             for component in dead:
                 self._revive(statistics, component)
             self.add_floors(statistics)
-            return statistics.as_model(self.kind, self.points.workers)
+            return self.resolvable_model(statistics)
 
         updated, statistics = self.apply(likeliest, model, partition)
         return Update(updated, statistics.log_likelihood, not dead)
@@ -95,11 +99,20 @@ class MixtureSteps(ABC):
     def floors(self) -> np.ndarray | float:
         return self.scales.floors if self._reg_covar is None else self._reg_covar
 
+    @functools.cached_property
+    def least(self) -> np.ndarray:
+        """The least variance that a component can have in each column."""
+        return self.scales.least if self.kind.scale_free else np.median(self.scales.least, keepdims=True)
+
+    @functools.cached_property
+    def _least_floors(self) -> np.ndarray | float:
+        return self.scales.floors * _DEEPEST + self.least if self._reg_covar is None else self._reg_covar
+
     def statistics(self, model: Gaussians, partition: Any = None) -> Statistics:
         """Sums about the old means lose the variance of a component that moves far, so then go again."""
         if self.points.dtype == FLOAT32 and not model.fits_float32():
             self._widen()
-        dtype, means, slack = self.points.dtype, model.means, self.floors
+        dtype, means, slack = self.points.dtype, model.means, self._least_floors
         if model.log_weights is not None:
             # A prior keeps a posterior wide, however few its rows.
             slack = slack + self.kind.diagonals(self.kind.expand(model.covariances, *means.shape))
@@ -113,8 +126,26 @@ class MixtureSteps(ABC):
         return statistics
 
     def add_floors(self, statistics: Statistics) -> None:
-        variances = self.kind.diagonals(statistics.covariances)
-        variances[:] = np.maximum(variances, 0) + self.floors
+        """The automatic floor keeps a few rows from forming a spike, and gives way to a tight cluster of many."""
+        variances, floors = self.kind.diagonals(statistics.covariances), self.floors
+        np.maximum(variances, 0, out=variances)
+        if self._reg_covar is None and np.count_nonzero(variances * _SHARE_OF_OWN < floors):
+            n_rows = statistics.shares[:, None] * max(self.total_weight, self.points.size)
+            depths = np.maximum(0.1 ** np.clip(n_rows - _FEW_ROWS, 0, 20), _DEEPEST)
+            floors = np.clip(variances * _SHARE_OF_OWN, floors * depths, floors)
+        variances += floors
+
+    def resolvable_model(self, statistics: Statistics) -> Gaussians:
+        """The model, once no column has less variance, given those before it, than its steps can show."""
+        kind, workers = self.kind, self.points.workers
+        model = statistics.as_model(kind, workers)
+        if self._reg_covar is None:
+            lacking = self.least - model.pivots()
+            if not lacking.max() <= 0:
+                # A singular covariance has NaN for its factor.
+                kind.diagonals(statistics.covariances)[:] += np.fmin(np.maximum(lacking, 0), self.least)
+                return statistics.as_model(kind, workers)
+        return model
 
     def float32_was_enough(self, model: Gaussians, statistics: Statistics) -> bool:
         if np.isnan(model.factors).any() or not statistics.log_likelihood * self.points.size > OVERFLOWED:

@@ -36,8 +36,8 @@ class PassMixtureProblem(MixtureSteps):
 
     def __init__(self, passes: Passes, kind: CovarianceType, n_components: int, reg_covar: float | None) -> None:
         require_room(kind, n_components, passes.n_columns)
-        ranged, scale = passes.in_range()
-        require_variance(scale)
+        ranged, self._safe_scale = passes.in_range()
+        require_variance(self._safe_scale)
         (lightest, heaviest), self.total_weight = passes.weight_range, passes.total_weight
         super().__init__(passes.but(dtype=ranged.dtype, weight_unit=heaviest), kind, reg_covar, lightest / heaviest)
 
@@ -50,7 +50,7 @@ class PassMixtureProblem(MixtureSteps):
         return self.points.reduce(_gather, add, model, anchors, partition)
 
     def from_nearest(self, centers: np.ndarray) -> Gaussians:
-        return self.from_partition(natural_affine(self), centers)
+        return self.from_partition(np.tile([0.0, self._safe_scale], (centers.shape[1], 1)), centers)
 
     def on_sample(self, n_components: int, rng: np.random.Generator) -> MixtureProblem:
         natural = self.points.but(dtype=FLOAT64, affine=natural_affine(self))

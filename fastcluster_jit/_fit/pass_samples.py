@@ -13,7 +13,7 @@ from .._sources.blocks import Block
 from .._sources.passes import Passes, View
 from .._sources.points import Points
 from .coresets import draw_coreset
-from .scales import Scales, column_ends, scales_of
+from .scales import SHARES, Extremes, Scales, column_extremes, scales_of
 from .seeding import draw_by_weight
 
 
@@ -57,12 +57,8 @@ def _pick(
     return [points.gather(draw_by_weight(points, (inside - start) / (stop - start)))] if len(inside) else []
 
 
-def _ends(points: Points, block: Block, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return column_ends(points, columns)
-
-
-def _widen(first: tuple[np.ndarray, ...], second: tuple[np.ndarray, ...]) -> tuple[np.ndarray, np.ndarray]:
-    return np.minimum(first[0], second[0]), np.maximum(first[1], second[1])
+def _extremes(points: Points, block: Block, columns: np.ndarray) -> Extremes:
+    return column_extremes(points, columns)
 
 
 def pass_scales(passes: Passes) -> Scales:
@@ -70,7 +66,5 @@ def pass_scales(passes: Passes) -> Scales:
     firsts, weights = zip(*passes.block_weights, strict=True)
     ends = np.concatenate([[0], np.cumsum(weights)]) / passes.total_weight
     spans = dict(zip(firsts, itertools.pairwise(ends), strict=True))
-    return scales_of(
-        lambda uniforms: np.concatenate(passes.reduce(_pick, operator.add, spans, uniforms)),
-        lambda columns: passes.reduce(_ends, _widen, columns),
-    )
+    rows = np.concatenate(passes.reduce(_pick, operator.add, spans, SHARES))
+    return scales_of(rows, passes.source_dtype, lambda columns: passes.reduce(_extremes, Extremes.merge, columns))

@@ -10,7 +10,7 @@ from .coresets import as_sample, draw_coreset, sample_size
 from .layouts import Layout, arrange
 from .lloyd import Lloyd
 from .rehearsal import Rehearsal, can_rehearse
-from .seeding import Seeder, plusplus_rows
+from .seeding import Seeder, merge_equal_directions, plusplus_rows
 from .swaps import swap_centers
 from .thorough import search_thoroughly
 
@@ -19,6 +19,10 @@ Search = Callable[[Any], Any]  # From a converged `Lloyd` or `Rehearsal` to one 
 _SAMPLE_TOL = 5e-3
 _LOOSENING = 50  # A search begins once the centres have converged to this many times `tol`.
 _MOST_SPARSE_COLUMNS = 1024  # With more, as in text, the search takes several times as long as the fit.
+
+
+def _has_too_few_rows(run: Any) -> bool:
+    return run.converged and not run.cluster_weights().all()
 
 
 class Start(NamedTuple):
@@ -70,7 +74,8 @@ class Recipe(NamedTuple):
         return self.loosened()._replace(layout=arrange(sample, norm, self.n_clusters, self.layout.screens))
 
     def plain(self, seed: Seeder) -> Start:
-        return Start(seed(self.layout, self.n_clusters, self.rng))
+        centers = seed(self.layout, self.n_clusters, self.rng)
+        return Start(merge_equal_directions(centers) if self.layout.points.unit else centers)
 
     def automatic(self, seed: Seeder) -> Start:
         """On many rows, the search comes first and runs on a sample. Otherwise it follows convergence."""
@@ -86,13 +91,15 @@ class Recipe(NamedTuple):
         return Start(self.automatic(seed).centers, self.long_search)
 
     def short_search(self, run: Any) -> Any:
-        return swap_centers(run, self.rng)
+        return run if _has_too_few_rows(run) else swap_centers(run, self.rng)
 
     def long_search(self, run: Any) -> Lloyd:
         def converged(run: Lloyd | Rehearsal) -> Lloyd:
             return (run if isinstance(run, Lloyd) else self.lloyd(run.centers)).resume(self.tol).run(self.max_iter)
 
         found = converged(self.short_search(run))
+        if _has_too_few_rows(found):
+            return found
         return search_thoroughly(found, self.rng, lambda: converged(self.finish(self.automatic(plusplus_rows))))
 
     def finish(self, start: Start) -> Lloyd | Rehearsal:

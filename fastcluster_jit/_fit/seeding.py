@@ -10,6 +10,7 @@ from .._kernels.rows import TILE
 from .._kernels.seeding import DONE, N_CHOSEN, PHASE, Costs, Draw, Referee, SeedAtOnce, Try
 from .._sources.buffers import aligned_empty
 from .._sources.points import Points, ceil_div
+from .costs import rounding_cost
 from .layouts import Layout, PooledLayout
 from .small import SmallLayout
 
@@ -134,3 +135,15 @@ def random_rows(layout: Layout, n_clusters: int, rng: np.random.Generator) -> np
         if n_draws >= available:
             break
     return np.resize(list(distinct.values()), (n_clusters, points.n_columns))
+
+
+def merge_equal_directions(centers: np.ndarray) -> np.ndarray:
+    """Make unit centres that differ by rounding alone equal, so that they do not share out one direction's rows."""
+    rounding = rounding_cost(centers.dtype)
+    # Such centres are neighbours along any line.
+    order = np.einsum("kd,d->k", centers, np.sin(np.arange(1, centers.shape[1] + 1))).argsort()
+    steps = np.diff(centers[order], axis=0)
+    merged = centers.copy()
+    for at in np.flatnonzero(np.einsum("kd,kd->k", steps, steps) < rounding).tolist():
+        merged[order[at + 1]] = merged[order[at]]
+    return merged

@@ -30,6 +30,6 @@ def absorb(problem: MixtureProblem, model: Gaussians, history: History) -> Fitte
         both.merge(component, n_components + component)
     shares, means, covariances = (part[:n_components] for part in both[1:4])
     merged = Statistics(batch.log_likelihood, shares / shares.sum(), means, covariances)
-    model = problem.repaired(merged.as_model(kind, problem.points.workers))
+    model = problem.repaired(problem.resolvable_model(merged))
     dtype = problem.points.dtype if problem.float32_was_enough(model, merged) else FLOAT64
     return Fitted(model, [batch.log_likelihood], dtype, history)

@@ -42,6 +42,7 @@ class VariationalSteps:
 
     def _rule(self, statistics: Statistics) -> Gaussians:
         self._problem.add_floors(statistics)
+        self._problem.resolvable_model(statistics)
         return self._posterior(statistics)
 
     def from_likeliest(self, model: Gaussians) -> Gaussians:

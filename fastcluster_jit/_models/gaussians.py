@@ -28,6 +28,10 @@ class Gaussians(NamedTuple):
     def expanded_factors(self) -> np.ndarray:
         return self.kind.expand(self.factors, *self.means.shape)
 
+    def pivots(self) -> np.ndarray:
+        """Each component's variance in each column, given the columns before it."""
+        return np.maximum(self.kind.diagonals(self.expanded_factors()), 1e-150) ** -2
+
     def n_parameters(self) -> int:
         return self.kind.n_parameters(*self.means.shape) + self.means.size + len(self.weights) - 1
 

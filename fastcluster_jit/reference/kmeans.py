@@ -73,14 +73,15 @@ def kmeans(
     while n_iter < max_iter and not np.array_equal(centers, previous):
         n_iter, previous = n_iter + 1, centers.copy()
         table = costs(rows, centers, metric)
-        labels, own = table.argmin(axis=1), table.min(axis=1)
-        for cluster in range(len(centers)):
-            members = labels == cluster
-            if members.any():
-                centers[cluster] = _center(rows[members], weights[members], metric, center, centers[cluster])
-            elif own.max() > 0:
-                centers[cluster] = rows[own.argmax()]
+        own = table.min(axis=1)
+        for empty in np.setdiff1d(np.arange(len(centers)), table.argmin(axis=1)):
+            if own.max() > 0:
+                centers[empty] = rows[own.argmax()]
                 own = np.where(own == own.max(), 0, own)
+        labels = costs(rows, centers, metric).argmin(axis=1)
+        for cluster in np.unique(labels):
+            members = labels == cluster
+            centers[cluster] = _center(rows[members], weights[members], metric, center, centers[cluster])
     table = costs(every_row, centers, metric)
     return KMeansResult(centers, table.argmin(axis=1), float(every_weight @ table.min(axis=1)), n_iter)
 
