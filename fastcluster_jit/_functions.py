@@ -11,12 +11,23 @@ from ._fit.silhouettes import silhouettes
 from ._models.covariances import COVARIANCE_TYPES
 from ._models.gaussians import Gaussians, as_factors, as_mixing_weights
 from ._models.metrics import METRICS
-from ._sources.arrays import as_centers, as_labels, as_matrix, as_parameter, as_weights, common_dtype
+from ._sources.arrays import (
+    as_centers,
+    as_labels,
+    as_matrix,
+    as_parameter,
+    as_weights,
+    common_dtype,
+    naming_columns,
+    require_same_order,
+)
+from ._sources.frames import names_of
 from ._sources.memory import require_memory
 from ._sources.options import Seed, as_count, as_generator, as_workers, choose
 from ._sources.sparse_points import as_points
 
 
+@naming_columns
 def assign(
     X: ArrayLike, centers: ArrayLike, *, metric: str = "euclidean", n_threads: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -39,9 +50,12 @@ def assign(
     """
     matrix = as_matrix(X, sparse=True)
     chosen = choose(metric, "metric", METRICS)
+    if not isinstance(centers, np.ndarray):
+        require_same_order(names_of(X), centers, "centers")
     return distances.assign(matrix, as_centers(centers, "centers", matrix), chosen, as_workers(n_threads))
 
 
+@naming_columns
 def kmeans_plusplus(
     X: ArrayLike,
     n_clusters: int,
@@ -93,6 +107,7 @@ def kmeans_plusplus(
     return as_points(matrix, layout.points.workers).gather(indices), indices
 
 
+@naming_columns
 def responsibilities(
     X: ArrayLike,
     weights: ArrayLike,
@@ -121,6 +136,7 @@ def responsibilities(
     """
     matrix, workers = as_matrix(X), as_workers(n_threads)
     kind, centers = choose(covariance_type, "covariance_type", COVARIANCE_TYPES), as_centers(means, "means", matrix)
+    require_same_order(names_of(X), means, "means")
     covariances = as_parameter(covariances, "covariances", kind.shape(*centers.shape))
     factors = as_factors(covariances, "covariances", kind, centers.shape, workers)
     model = Gaussians(
@@ -135,6 +151,7 @@ def guess_k(n: int) -> int:
     return max(1, math.isqrt(as_count(n, "n", 0) // 2))
 
 
+@naming_columns
 def silhouette_samples(
     X: ArrayLike, labels: ArrayLike, *, metric: str = "euclidean", n_threads: int | None = None
 ) -> np.ndarray:

@@ -18,16 +18,24 @@ from sklearn.base import (
 )
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
+lazy import pyarrow
 
 from ._estimators import bayesian, bisecting, kmeans, loading, minibatch, mixture
 from ._estimators.base import Data, Estimator
 from ._estimators.centers import CenterEstimator
 from ._estimators.gaussians import MixtureEstimator
 from ._sources.csr import Csr
+from ._sources.frames import is_frame, names_of
 
 
-def _may_have_names(X: Any, matrix: Any) -> bool:
-    return not (isinstance(X, np.ndarray) or isinstance(matrix, Csr))
+def _as_scikit_learn_sees(X: Any, matrix: Any) -> Any:
+    """Something with the names and the width of the matrix, which a frame of vectors or an Arrow batch lacks."""
+    if not is_frame(X):
+        return matrix.matrix if isinstance(matrix, Csr) else matrix
+    if hasattr(X, "iloc") and X.shape == matrix.shape:
+        return X
+    names = names_of(X, matrix.shape[1])
+    return pyarrow.table([pyarrow.nulls(0)] * len(names), names) if names else matrix
 
 
 class _Conventions(Estimator):
@@ -40,17 +48,16 @@ class _Conventions(Estimator):
             check_is_fitted(self)
 
     def _columns(self, X: Any, matrix: np.ndarray) -> dict[str, Any]:
-        if not _may_have_names(X, matrix):
-            return super()._columns(X, matrix)
-        recorder = BaseEstimator()
-        validate_data(recorder, X, skip_check_array=True)
-        return super()._columns(X, matrix) | {"feature_names_in_": getattr(recorder, "feature_names_in_", None)}
+        if is_frame(X):  # It refuses names of which only some are text.
+            validate_data(BaseEstimator(), _as_scikit_learn_sees(X, matrix), skip_check_array=True)
+        return super()._columns(X, matrix)
 
     def _require_same_columns(self, X: Any, matrix: np.ndarray) -> None:
         # scikit-learn's check takes longer than a small prediction, so skip it where it has nothing to say.
-        named = _may_have_names(X, matrix) or hasattr(self, "feature_names_in_")
-        if named or matrix.shape[1] != getattr(self, "n_features_in_", None):
-            validate_data(self, X, reset=False, skip_check_array=True)
+        known = getattr(self, "feature_names_in_", None)
+        same_names = names_of(X, matrix.shape[1]) == (None if known is None else list(known))
+        if not same_names or matrix.shape[1] != getattr(self, "n_features_in_", None):
+            validate_data(self, _as_scikit_learn_sees(X, matrix), reset=False, skip_check_array=True)
 
     def _unfitted(self, **changes: Any) -> Self:
         return clone(self).set_params(**changes)

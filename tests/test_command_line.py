@@ -1,7 +1,10 @@
 import json
 import os
+import shlex
+import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -110,6 +113,8 @@ def test_predict_matches_columns_by_name_or_else_by_order(run):
         ("gmm rows.csv --save nowhere/model.npz", "nowhere/model.npz: No such file"),
         ("gmm rows.csv --save ./rows.csv", "would write over an input"),
         ("gmm rows.csv --save labels.txt", "would write over the output of --labels"),
+        ("kmeans rows.csv -k 3 --save /dev/full", "/dev/full: No space"),
+        ("kmeans rows.csv -k 3 --save model.npz --plot /dev/full", "/dev/full: No space"),
         ("predict rows.csv rows.csv", "rows.csv: it is not a model"),
     ],
 )
@@ -128,6 +133,46 @@ def test_column_names_stay_text(run):
     pd.DataFrame(X, columns=["\x1b[2J", r"$\oops$"]).to_csv("names.csv", index=False)
     status, output, _ = run("kmeans names.csv -k 2 --plot p.svg")
     assert status == 0 and "\x1b" not in output and r"\x1b[2J" in output
+    assert ElementTree.parse("p.svg").getroot().tag.endswith("svg")
+
+
+IDENTIFIERS = {
+    "row": np.arange(4500),
+    "shuffled": np.random.default_rng(0).permutation(4500) + 1000,
+    "filtered": np.flatnonzero(np.arange(6000) % 4),
+    "customer_id": np.random.default_rng(0).choice(10**9, 4500, replace=False),
+}
+
+
+@pytest.mark.parametrize("name", IDENTIFIERS)
+def test_an_identifier_is_left_out_unless_it_is_asked_for(run, name):
+    FRAME.assign(**{name: IDENTIFIERS[name]}).to_csv("ids.csv", index=False)
+    outcome = run("kmeans ids.csv -k 3 --json --labels l.npy --save m.npz")
+    assert summary_of(outcome)["columns"] == ["x", "y"] and repr(name) in outcome[2]
+    assert_same_partition(np.load("l.npy"), TRUTH)
+    assert summary_of(run("predict m.npz ids.csv --json"))["labels"] == np.load("l.npy").tolist()
+    assert summary_of(run(f"kmeans ids.csv -k 3 --json --columns x,{name}"))["columns"] == ["x", name]
+
+
+def test_distinct_whole_measurements_are_kept(run):
+    FRAME.assign(paid=np.sort(IDENTIFIERS["customer_id"])).to_csv("paid.csv", index=False)
+    assert summary_of(run("kmeans paid.csv -k 3 --json"))["columns"] == ["x", "y", "paid"]
+
+
+def test_vectors_are_clustered_alone(run):
+    pd.DataFrame({"source": np.arange(4500) % 7 * 1000, "v": list(X)}).to_parquet("v.parquet")
+    summary = summary_of(run("kmeans v.parquet -k 3 --json --labels l.npy --save m.npz"))
+    assert (summary["columns"], summary["columns_left_out"]) == (["v[0]", "v[1]"], ["source"])
+    assert_same_partition(np.load("l.npy"), TRUTH)
+    assert summary_of(run("predict m.npz v.parquet --json"))["labels"] == np.load("l.npy").tolist()
+
+
+def test_labels_join_a_log_and_a_summary_that_fails_changes_no_file(run):
+    Path("log").write_text("earlier\n")
+    command = f"{shlex.quote(sys.executable)} -m fastcluster_jit kmeans rows.csv -k 1"
+    subprocess.run(f"{command} --labels /dev/stdout >> log", shell=True, check=True)
+    assert Path("log").read_text().startswith("earlier\n" + "0\n" * 4500 + "rows")
+    assert subprocess.run(f"{command} --save m.npz > /dev/full", shell=True).returncode and not Path("m.npz").exists()
 
 
 @pytest.mark.parametrize("k", ["3", "2..4"])

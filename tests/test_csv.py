@@ -43,7 +43,9 @@ NAMED = {
     "byte-order mark": "\ufeff" + CLEAN,
     "no last line end": CLEAN.rstrip(),
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n") + "  \n",
-    "rows of delimiters": CLEAN.replace("3,4\n", ",\n3,4\n") + ",\n",
+    "last rows of delimiters": CLEAN + ",\n\n,\n",
+    "a long cell": f'a,note,b\n1.5,{"x" * 2**20},-2\n3,"{"y, " * 2**18}",4\n50.25,z,6\n',
+    "a company named Total": "a,b,firm\n1.5,-2,Shell\n3,4,BP\n50.25,6,Total\n",
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "trailing delimiters below the header": "a,b\n" + BODY.replace("\n", ",\n"),
     "quoted": '"a","b"\n"1.5","-2"\n"3","4"\n"50.25","6"\n',
@@ -88,6 +90,8 @@ def test_the_heading_names_what_is_left_out(scan):
         ('a,b\n"1,5",-2\n3,4\n"50,25",6\n', "decimal commas", {"decimal": ","}),
         ("Sales, by region\n" + CLEAN, "skip_rows=1", {"skip_rows": 1}),
         ("a,b\ncm,kg\n" + BODY, "lines 1 and 2", {"skip_rows": 1}),
+        ("a\tb\n1.5\t\t-2\n3\t4\n50.25\t6\n", 'several tabs.*delimiter=" "', {"delimiter": " "}),
+        ("a\tb\n1.5\t\t-2\n3\t\t4\n50.25\t\t6\n", 'several tabs.*delimiter=" "', {"delimiter": " "}),
         ("0,1\n" + BODY, "header=True", {"header": True}),
         ("2023,2024\n" + BODY, "header=True", {"header": True}),
         ("a,7\n" + BODY, "header=True", {"header": True}),
@@ -120,6 +124,14 @@ def test_a_doubtful_file_is_refused_with_its_remedy(text, message, remedy, scan)
         ("a,b,c\n" + BODY, "line 1.* does not fit"),
         ("a\n1,5\n2,25\n", "decimal commas"),
         ('a,b,c\n1,2,x\n3,4,"y\n5,6,z\n', "line 3 has a quotation mark"),
+        (CLEAN.replace("3,4", ",\n3,4"), "line 3 .* has no values"),
+        (",\n" + BODY, "line 1 .* has no values"),
+        ("name,a,b\nx,4,5\ny,5,7\nTotal,9,12\n,,\n", "line 4, the last row, is the total"),
+        ("name,a,mean\nx,4.33,5\ny,5.33,7\nGrand total,9.67,6\n", "line 4, the last row, is the total"),
+        (CLEAN + "54.75,8\n", "line 5, the last row, is the total"),
+        ("a,b\ntrue,1\nmaybe,2\n", "line 3 .*'maybe' is not true or false"),
+        pytest.param(CLEAN + "7," + "1" * 200_000 + "x\n", "line 5 .*'1111", id="many digits"),
+        pytest.param("1," * 500_000 + "1\n", "500,001 fields", id="many cells"),
         ("a,b\n", "no rows"),
         ("", "no rows"),
     ],
@@ -143,3 +155,21 @@ def test_an_empty_file_among_others_does_no_harm(tmp_path):
     stream = fcj.scan(tmp_path / "*.csv")
     assert stream.heading().names == ["a", "b"]
     assert_array_equal(rows_of(stream), ROWS)
+
+
+@pytest.mark.parametrize("header", [None, True])
+def test_line_breaks_in_names_and_in_every_row(header, scan):
+    stream = scan('"net\nweight",b,note\n' + '0.5,2,"one\ntwo"\n' * 120, header=header, skip_text=True)
+    assert stream.heading().names == ["net\nweight", "b"]
+    assert_array_equal(rows_of(stream), [[0.5, 2]] * 120)
+
+
+def test_true_and_false_are_numbers(scan):
+    assert_array_equal(rows_of(scan("a,b,c\n1.5,True,FALSE\n2,False,TRUE\n")), [[1.5, 1, 0], [2, 0, 1]])
+
+
+def test_a_row_without_values_is_refused_wherever_a_piece_ends(scan, monkeypatch):
+    monkeypatch.setattr("fastcluster_jit._sources.csv_files._PIECE", 8)
+    for n_rows in range(205, 209):
+        with pytest.raises(ValueError, match=f"line {n_rows + 2} .* has no values"):
+            rows_of(scan("a,b\n" + "1,5.5\n" * n_rows + ",\n" * 9 + "1,2\n"))

@@ -1,10 +1,14 @@
 import gc
+import io
 import os
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support import blobs
@@ -101,3 +105,67 @@ def test_a_file_that_changes_during_a_fit_is_named():
     np.save("x.npy", X[:100])
     with pytest.raises(ValueError, match=r"x\.npy: the file changed"):
         next(steps)
+
+
+def write_part(name, frame):
+    os.makedirs(os.path.dirname(name), exist_ok=True)
+    frame.to_parquet(name, index=False)
+
+
+def test_a_folder_gives_every_row_in_number_order():
+    write_part("parts/part.2.parq", FRAME[:10])
+    write_part("parts/part.10.c000", FRAME[10:20][["c", "a", "b"]])
+    write_part("elsewhere/0.parquet", FRAME[20:30])
+    os.symlink("../elsewhere", "parts/rest")
+    for name in ("_SUCCESS", ".part.2.parq.crc"):
+        open(f"parts/{name}", "w").close()
+    assert_array_equal(rows_of("parts/*"), X[:30])
+    Path("parts/README.md").write_text("Three columns.")
+    assert_array_equal(rows_of("parts"), X[:30])
+
+
+@pytest.mark.parametrize("make", [lambda name: Path(name).write_text("1,2,3"), lambda name: os.symlink("gone", name)])
+def test_a_file_in_a_folder_that_cannot_be_read_is_named(make):
+    write_part("parts/0.parquet", FRAME)
+    make("parts/1.c000")
+    with pytest.raises((ValueError, FileNotFoundError), match=r"1\.c000"):
+        rows_of("parts")
+
+
+def test_the_keys_of_folders_are_offered():
+    FRAME[:4].assign(year=[2020, 2020, 2021, 2021]).to_parquet("parts", partition_cols=["year"], index=False)
+    assert fcj.scan("parts").heading()[1:3] == (["a", "b", "c"], ("year",))
+    assert_array_equal(rows_of("parts", ["year", "a"]), np.c_[[2020, 2020, 2021, 2021], X[:4, 0]])
+
+
+@pytest.mark.parametrize("kind", [pa.list_(pa.float32(), 3), pa.list_(pa.float32()), pa.large_list(pa.float32())])
+def test_a_column_of_vectors(kind):
+    pq.write_table(pa.table({"n": np.arange(5000), "v": pa.array(list(X.astype("f4")), kind)}), "x.parquet")
+    assert fcj.scan("x.parquet").heading().names == ["n", "v[0]", "v[1]", "v[2]"]
+    assert_array_equal(rows_of("x.parquet", ["v"]), X.astype("f4"), strict=True)
+    with pytest.raises(ValueError, match="read whole"):
+        rows_of("x.parquet", ["v[1]"])
+
+
+@pytest.mark.parametrize(("last", "message"), [(None, "no vector at row 4999"), ([1.0], "1 numbers.*row 4999")])
+def test_an_uneven_column_of_vectors(last, message):
+    pq.write_table(pa.table({"v": [*X[:-1].tolist(), last]}), "x.parquet")
+    with pytest.raises(ValueError, match=message):
+        rows_of("x.parquet")
+
+
+def test_a_read_may_give_less_than_was_asked(monkeypatch):
+    class Slow(io.FileIO):
+        def readinto(self, out):
+            return super().readinto(out[:1000])
+
+    np.save("x.npy", X)
+    monkeypatch.setattr(Path, "open", lambda path, *_, **__: Slow(path))
+    assert_array_equal(rows_of("x.npy"), X)
+
+
+def test_a_failing_temporary_folder_is_named(monkeypatch, tmp_path):
+    FRAME.to_csv("x.csv", index=False)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
+    with pytest.raises(OSError, match=r"temporary folder.*TMPDIR.*gone"):
+        rows_of("x.csv")

@@ -157,3 +157,10 @@ def test_damage_anywhere_is_refused_or_harmless(path, rng):
             assert "model.npz: " in str(error)
         else:
             assert_same_fit(model, loaded)
+
+
+def test_a_member_that_the_model_does_not_name_is_not_read(tmp_path):
+    fcj.KMeans(1).fit([[1.0], [3.0]]).save(tmp_path / "m.npz")
+    with zipfile.ZipFile(tmp_path / "m.npz", "a") as archive:
+        archive.writestr("extra.npy", b"\x93NUMPY, and then nothing that could be read")
+    assert fcj.load(tmp_path / "m.npz").cluster_centers_.tolist() == [[2]]

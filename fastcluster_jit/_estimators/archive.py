@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import os
+from collections.abc import Callable
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -57,16 +58,16 @@ def _bit_generator(state: dict[str, Any]) -> Any:
     return generator
 
 
-def _decode(value: Any, arrays: Any) -> Any:
+def _decode(value: Any, member: Callable[[str], np.ndarray]) -> Any:
     if not isinstance(value, dict):
-        return [_decode(item, arrays) for item in value] if isinstance(value, list) else value
+        return [_decode(item, member) for item in value] if isinstance(value, list) else value
     ((kind, content),) = value.items()
     if kind == "dict":
-        return {key: _decode(item, arrays) for key, item in content.items()}
-    content = _decode(content, arrays)
+        return {key: _decode(item, member) for key, item in content.items()}
+    content = _decode(content, member)
     match kind:
-        case "array" if arrays[content].dtype.kind in "biuf":
-            return arrays[content]
+        case "array" if (array := member(content)).dtype.kind in "biuf":
+            return array
         case "float":
             return float(content)
         case "tuple":
@@ -107,8 +108,17 @@ def read(file: Any) -> tuple[str, dict[str, dict[str, Any]]]:
         raise foreign
     archive: Any
     with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-        require_memory(sum(member.file_size for member in archive.zip.infolist()), "Its arrays")
-        header = json.loads(archive[_HEADER].tobytes()) if _HEADER in archive else {}
+        sizes, read_so_far = (
+            {entry.filename.removesuffix(".npy"): entry.file_size for entry in archive.zip.infolist()},
+            list[int](),
+        )
+
+        def member(name: str) -> np.ndarray:
+            read_so_far.append(sizes[name])
+            require_memory(sum(read_so_far), "Its arrays")
+            return archive[name]
+
+        header = json.loads(member(_HEADER).tobytes()) if _HEADER in sizes else {}
         if header.pop("format", None) != FORMAT:
             raise foreign
         version, estimator = header.pop("version"), header.pop("estimator")
@@ -116,5 +126,4 @@ def read(file: Any) -> tuple[str, dict[str, dict[str, Any]]]:
             raise UnreadableError(
                 f"it has format version {version}, and this release reads up to {VERSION}. Upgrade fastcluster_jit."
             )
-        arrays = {name: archive[name] for name in archive if name != _HEADER}
-    return estimator, {part: _decode({"dict": values}, arrays) for part, values in header.items()}
+        return estimator, {part: _decode({"dict": values}, member) for part, values in header.items()}

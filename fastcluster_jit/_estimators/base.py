@@ -11,8 +11,17 @@ from typing import Any, BinaryIO, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._sources.arrays import as_matrix, as_parameter, as_weights, require_finite, weighted_sum
+from .._sources.arrays import (
+    as_matrix,
+    as_parameter,
+    as_weights,
+    naming_columns,
+    require_finite,
+    require_same_order,
+    weighted_sum,
+)
 from .._sources.blocks import Block, Blocks
+from .._sources.frames import names_of
 from .._sources.options import as_count, as_thread_count, as_verbosity, require_enough_rows
 from .._sources.passes import Passes, add, as_blocks
 from .._sources.streams import Stream
@@ -43,8 +52,12 @@ class Estimator:
     _takes_sparse = False
     _convergence_warning: type[Warning] = UserWarning
 
-    def _fit(self, X: Any, sample_weight: Any) -> None:
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         raise NotImplementedError
+
+    def _call_fit(self, X: Data, sample_weight: ArrayLike | None) -> None:
+        """A subclass's own `fit` may take no weights."""
+        self.fit(X, **{} if sample_weight is None else {"sample_weight": sample_weight})
 
     def predict_chunks(self, X: Stream) -> Iterator[np.ndarray]:
         """Yield the labels of a stream's rows in order, a block at a time."""
@@ -113,11 +126,15 @@ class Estimator:
 
     def _columns(self, X: Any, matrix: np.ndarray) -> dict[str, Any]:
         """The fitted attributes that describe the input."""
-        return {"feature_names_in_": None, "n_features_in_": matrix.shape[1]}
+        return self._described_columns(names_of(X, matrix.shape[1]), matrix.shape[1])
 
     def _pass_columns(self, blocks: Blocks, passes: Passes) -> dict[str, Any]:
-        names = None if blocks.column_names is None else np.array(blocks.column_names, object)
-        return {"feature_names_in_": names, "n_features_in_": passes.n_columns}
+        return self._described_columns(blocks.column_names, passes.n_columns)
+
+    def _described_columns(self, names: list[str] | None, n_columns: int) -> dict[str, Any]:
+        for start in ("init", "means_init") if names else ():
+            require_same_order(names, getattr(self, start, None), start)
+        return {"feature_names_in_": names and np.array(names, object), "n_features_in_": n_columns}
 
     def _blocks(self, X: Any, sample_weight: Any) -> Blocks | None:
         blocks = as_blocks(X)
@@ -128,6 +145,7 @@ class Estimator:
         require_enough_rows(passes.n_rows, passes.size, count, name)
         return passes
 
+    @naming_columns
     def _batch(self, X: Any, sample_weight: Any) -> tuple[Batch, dict[str, Any]]:
         """The rows of a call of `partial_fit`, and the attributes that describe them if they are the first."""
         first = not hasattr(self, "n_features_in_")
@@ -164,6 +182,7 @@ class Estimator:
         if known is not None and blocks.column_names not in (None, list(known)):
             raise ValueError(f"X has the columns {blocks.column_names}, but the fit had {list(known)}, in that order.")
 
+    @naming_columns
     def _for_rows(self, X: Any, method: str) -> Any:
         """What `method` gives for a matrix, for input of any kind."""
         blocks = as_blocks(X)

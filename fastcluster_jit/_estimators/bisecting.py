@@ -14,7 +14,7 @@ from .._fit.kmeans import Problem
 from .._fit.lloyd import to_source_order
 from .._fit.loop import Loop
 from .._kernels.norms import Norm
-from .._sources.arrays import as_parameter, as_weights
+from .._sources.arrays import as_parameter, as_weights, naming_columns
 from .._sources.options import Seed, as_count, as_generator, as_non_negative, as_workers, choose
 from .._sources.points import Points
 from .._warn import warn
@@ -107,6 +107,7 @@ class BisectingKMeans(CenterEstimator):
         self._fit(X, sample_weight)
         return self
 
+    @naming_columns
     def _fit(self, X: Any, sample_weight: Any) -> None:
         check_unused_options(self)
         n_clusters = as_count(self.n_clusters, "n_clusters")

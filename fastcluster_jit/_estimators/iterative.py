@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._fit.loop import Loop, State
+from .._sources.arrays import naming_columns
 from .._sources.blocks import Blocks
 from .._sources.passes import Passes
 from .._warn import warn
@@ -38,6 +39,7 @@ class IterativeEstimator(Estimator):
         elif not state.solver.converged and self.tol > 0 and self.max_iter > 0:
             yield self._unconverged.format(self.max_iter)
 
+    @naming_columns
     def _prepare(self, X: Any, sample_weight: Any) -> tuple[Loop[Any], dict[str, Any]]:
         blocks = self._blocks(X, sample_weight)
         if blocks is not None:

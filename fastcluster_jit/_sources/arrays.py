@@ -1,10 +1,14 @@
 """Turns what users pass into numeric arrays, or says what is wrong with it."""
 
-from typing import Any
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 
 from .csr import Csr
+from .frames import NotNumericError, frame_values, is_frame, names_of
 
 MOST_ROWS = 2**31 - 2**20  # Row numbers are int32, and kernels count a little past the end.
 
@@ -12,14 +16,14 @@ FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 def common_dtype(first: np.ndarray, second: np.ndarray | None = None) -> np.dtype:
-    """The dtype to compute in: float32 if the arrays are, and otherwise float64."""
-    return FLOAT32 if first.dtype.char == "f" and (second is None or second.dtype.char == "f") else FLOAT64
+    """The dtype to compute in: float32 if the arrays are that or bfloat16, and otherwise float64."""
+    return FLOAT32 if first.dtype.char in "fE" and (second is None or second.dtype.char in "fE") else FLOAT64
 
 
-def _from_objects(array: np.ndarray, name: str, column_names: Any) -> np.ndarray:
+def _from_objects(array: np.ndarray, name: str) -> np.ndarray:
     numbers = np.empty(array.shape, np.float64)
     for column, values in enumerate(array.T):
-        place = f"column {column if column_names is None else repr(column_names[column])} of {name}"
+        place = f"column {column} of {name}"
         text = next((value for value in values if isinstance(value, str | bytes)), None)
         if text is not None:
             raise ValueError(f"{place} holds text, such as {str(text)!r}. Leave it out or encode it as numbers.")
@@ -28,10 +32,6 @@ def _from_objects(array: np.ndarray, name: str, column_names: Any) -> np.ndarray
         except (TypeError, ValueError, OverflowError) as error:
             raise NotNumericError(f"{place} holds something that is not a number: {error}") from None
     return numbers
-
-
-class NotNumericError(ValueError, TypeError):
-    """scikit-learn's callers expect a TypeError here."""
 
 
 def _as_array(values: Any, name: str) -> np.ndarray:
@@ -43,31 +43,44 @@ def _as_array(values: Any, name: str) -> np.ndarray:
         raise ValueError(f"{name} must be in memory here, but is a stream. Loop over it to get its blocks as arrays.")
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         values = np.ma.filled(values.astype(np.float64), np.nan)
-    elif hasattr(values, "iloc") and values.ndim == 2:
-        kinds = set(values.dtypes)
-        plain = len(kinds) == 1 and isinstance(next(iter(kinds)), np.dtype)
-        if not plain and all(kind.kind in "biuf" for kind in kinds):
-            # NumPy would box each value of a pandas frame with mixed or nullable columns.
-            return values.to_numpy(np.float64, na_value=np.nan)
+    elif is_frame(values):
+        values = frame_values(values, name, sparse=False)
+    elif str(getattr(values, "dtype", "")) == "torch.bfloat16":
+        values = values.float()  # PyTorch will not hand this dtype to NumPy.
+    elif hasattr(values, "collect") and hasattr(type(values), "collect_schema"):
+        raise ValueError(f"{name} is a lazy frame. Pass {name}.collect(), or give its files to scan.")
     try:
         array = np.asarray(values)
+        if array.dtype.kind == "O" and array.ndim == 1 and len(array) and np.ndim(array[0]) == 1:
+            array = np.array(array.tolist())  # A vector in each cell.
     except ValueError as error:
         raise ValueError(f"{name} is not rectangular: {error}") from None
     if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
         return np.array(values, dtype=object)  # NumPy has turned the numbers into text as well.
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} has dtype {array.dtype}.")
+    if array.dtype.isbuiltin == 2 and np.can_cast(array.dtype, FLOAT32):  # The narrow floats of ml_dtypes.
+        return array if array.dtype.name == "bfloat16" else array.astype(FLOAT32)
     if array.dtype.kind not in "biufOUST":
         raise ValueError(f"{name} must hold numbers, not dtype {array.dtype}.")
     return array
+
+
+def _reshaping_advice(shape: tuple[int, ...], name: str) -> str:
+    reshape = f"np.asarray({name}).reshape"
+    if len(shape) < 2:
+        return f"{reshape}(-1, 1) if it has one column, or {reshape}(1, -1) if it is one row"
+    return (
+        f"{reshape}({shape[0]}, -1) to cluster its {shape[0]} items, such as whole images, or with "
+        f"{reshape}(-1, {shape[-1]}) to cluster what lies along its last axis, such as the colours of pixels"
+    )
 
 
 def require_matrix_shape(shape: tuple[int, ...], name: str = "X") -> None:
     if len(shape) != 2 and shape != (0,):
         raise ValueError(
             f"{name} must be 2-D, with a row for each point, but is {len(shape)}-D with shape {shape}. "
-            f"Reshape your data with {name}.reshape(-1, 1) if it has one column, {name}.reshape(1, -1) if it is "
-            f"one row, or {name}.reshape(-1, {name}.shape[-1]) if it is an image."
+            f"Reshape your data with {_reshaping_advice(shape, name)}."
         )
     if 0 in shape:
         missing, counted = ("columns", "feature") if shape[0] else ("rows", "sample")
@@ -78,7 +91,9 @@ def require_matrix_shape(shape: tuple[int, ...], name: str = "X") -> None:
 
 def as_matrix(values: Any, name: str = "X", sparse: bool = False) -> Any:
     """A 2-D numeric array with at least one row and column, or a `Csr`. Arrays keep their memory and layout."""
-    if type(values) is np.ndarray and values.dtype.kind == "f":
+    if type(values) is not np.ndarray and is_frame(values):
+        values = frame_values(values, name, sparse)
+    if type(values) is np.ndarray and values.dtype.char in "fd":
         array: Any = values
     elif sparse and hasattr(values, "tocsr"):
         require_matrix_shape(values.shape, name)
@@ -90,14 +105,36 @@ def as_matrix(values: Any, name: str = "X", sparse: bool = False) -> Any:
         require_matrix_shape(array.shape, name)
     if len(array) > MOST_ROWS:
         raise ValueError(f"{name} has {len(array):,} rows, and one call takes at most {MOST_ROWS:,}.")
-    if array.dtype.kind not in "biuf":
-        return _from_objects(array, name, getattr(values, "columns", None))
+    if array.dtype.kind in "OUST":
+        return _from_objects(array, name)
     return array.astype(np.float64) if array.dtype.char == "g" and not isinstance(array, Csr) else array
 
 
-def names_of(frame: Any) -> list[str] | None:
-    names = list(getattr(frame, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None
+class NonFiniteError(ValueError):
+    """Its `args` are the array's name, the value, the row and the column."""
+
+    def __str__(self) -> str:
+        return "{} contains {} at row {}, column {!r}. Remove or replace it.".format(*self.args)
+
+    def named(self, names: list[str] | None) -> NonFiniteError:
+        name, value, row, column = self.args
+        unnamed = name == "X" and isinstance(column, int)
+        return NonFiniteError(name, value, row, names[column]) if names and unnamed else self
+
+
+def naming_columns[Function: Callable[..., Any]](function: Function) -> Function:
+    """Makes an error of a value in the function's `X` give the column's name. Kernels see only its number."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **options: Any) -> Any:
+        try:
+            return function(*args, **options)
+        except NonFiniteError as error:
+            X = inspect.signature(function).bind(*args, **options).arguments["X"]
+            in_memory = is_frame(X) and not hasattr(X, "dask")
+            raise error.named(names_of(X, as_matrix(X, sparse=True).shape[1]) if in_memory else None) from None
+
+    return cast(Function, wrapper)
 
 
 def require_finite(array: Any, name: str, first_row: int = 0, column_names: list[str] | None = None) -> None:
@@ -108,9 +145,9 @@ def require_finite(array: Any, name: str, first_row: int = 0, column_names: list
         value = "NaN" if np.isnan(entries[at]) else "infinity"
         if isinstance(array, Csr):
             at = np.searchsorted(array.matrix.indptr, at[0], side="right") - 1, array.matrix.indices[at]
-        column = repr(column_names[at[-1]]) if column_names else at[-1]
-        place = f"row {first_row + at[0]}, column {column}" if array.ndim == 2 else f"index {list(map(int, at))}"
-        raise ValueError(f"{name} contains {value} at {place}. Remove or replace it.")
+        if array.ndim != 2:
+            raise ValueError(f"{name} contains {value} at index {list(map(int, at))}. Remove or replace it.")
+        raise NonFiniteError(name, value, first_row + int(at[0]), column_names[at[1]] if column_names else int(at[1]))
 
 
 def subject(name: str, title: str | None) -> str:
@@ -123,8 +160,8 @@ def as_parameter(values: Any, name: str, shape: tuple[int, ...], title: str | No
     array = _as_array(values, name)
     if array.shape != shape:
         raise ValueError(f"{subject(name, title)} should have the shape of {shape}, but got {array.shape}.")
-    if array.dtype.kind not in "biuf":
-        array = _from_objects(array.reshape(-1, shape[-1] if len(shape) > 1 else 1), name, None).reshape(shape)
+    if array.dtype.kind in "OUST":
+        array = _from_objects(array.reshape(-1, shape[-1] if len(shape) > 1 else 1), name).reshape(shape)
     array = np.asarray(array, np.float64, order="C")
     array = array if array.flags.aligned else array.copy()
     require_finite(array, name)
@@ -169,6 +206,13 @@ def as_centers(values: Any, name: str, X: np.ndarray) -> np.ndarray:
         raise ValueError(f"X has {X.shape[1]} columns (features), but {name} has {centers.shape[1]}.")
     require_finite(centers, name)
     return centers
+
+
+def require_same_order(names: list[str] | None, centers: Any, name: str) -> None:
+    """Refuses a frame of centres that has columns of X in other places."""
+    found = names_of(centers) if names else None
+    if names and found and found != names and set(found) & set(names):
+        raise ValueError(f"{name} has the columns {found}, but X has {names}, in that order.")
 
 
 def as_labels(values: Any, n_rows: int) -> np.ndarray:

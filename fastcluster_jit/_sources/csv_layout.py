@@ -1,16 +1,21 @@
 """Finds the table in the first lines of a CSV. Where two readings would give different rows, it asks."""
 
+import contextlib
 import csv
 import re
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from .tables import PICK_COLUMNS, EmptyFileError
 
 # Amounts count too, so that a column of "1,5" or "$12" gets an error and is not left out as text. Dates do not.
 _NUMBER = re.compile(
-    r"(?!\d+\.\d\d?\.\d)[-+\u2212($€£ ]*[.,]?\d[\d,.'\xa0\u202f ]*([eE][-+]?\d+)?[-%$€£)]?|[-+]?(nan|NaN|inf|Inf)"
+    r"(?!\d++\.\d\d?\.\d)[-+\u2212($€£ ]*+[.,]?\d[\d,.'\xa0\u202f ]*+([eE][-+]?\d++)?[-%$€£)]?|[-+]?(nan|NaN|inf|Inf)"
+    r"|true|True|TRUE|false|False|FALSE"
 )
+_QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]++|"")*+"')
+_MOST_COLUMNS = 100_000  # The parser needs some kilobytes for each.
 _MISSING = re.compile(r"|-+|\?|N/?A|n/a|null|NULL|None|#N/A|#[A-Z/0]+[!?]")
 
 
@@ -28,12 +33,14 @@ class CsvLayout(NamedTuple):
     names: list[str]  # Positions, if there is no header.
     has_header: bool
     faults: dict[int, str]  # Why some columns are not for clustering.
+    flags: set[int]  # The columns of true and false.
     n_title_lines: int
     n_lines_above: int  # Above the first row of data.
 
 
 class _Line(NamedTuple):
     number: int  # From 1.
+    last: int  # A quoted field may span lines.
     fields: list[str]
     comment: bool
 
@@ -68,17 +75,29 @@ def single_spaced(line: str) -> str:
     return " ".join(line.split())
 
 
-def _split(line: str, delimiter: str) -> list[str]:
-    line = single_spaced(line) if delimiter == " " else line
-    return [field.strip() for field in next(csv.reader([line], delimiter=delimiter), [])]
+@contextlib.contextmanager
+def records(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterator[Any]:
+    """A `csv.reader` that takes fields of any length, as pyarrow does."""
+    limit = csv.field_size_limit(2**31 - 1)
+    try:
+        yield csv.reader(lines, delimiter=delimiter, strict=strict)
+    finally:
+        csv.field_size_limit(limit)
 
 
-def _numbered(head: list[str], first_number: int, delimiter: str) -> list[_Line]:
-    """The lines that hold anything. numpy.savetxt puts "# " before its header."""
-    lines = [
-        _Line(number, _split(text.removeprefix("# "), delimiter), text.startswith("# "))
-        for number, text in enumerate(head, first_number)
-    ]
+def _numbered(head: list[str], n_skipped: int, delimiter: str) -> list[_Line]:
+    """The records that hold anything. numpy.savetxt puts "# " before its header."""
+    texts = (text.removeprefix("# ") for text in head)
+    lines, first = [], 0
+    with records((single_spaced(text) + "\n" for text in texts) if delimiter == " " else texts, delimiter) as reader:
+        for fields in reader:
+            number, comment, first = n_skipped + first + 1, head[first].startswith("# "), reader.line_num
+            if len(fields) > _MOST_COLUMNS:
+                raise ValueError(
+                    f"line {number} has {len(fields):,} fields, and a CSV may have {_MOST_COLUMNS:,} columns. Check "
+                    "its line ends, or save it as .npy or Parquet."
+                )
+            lines.append(_Line(number, n_skipped + first, [field.strip() for field in fields], comment))
     return [line for line in lines if any(line.fields)]
 
 
@@ -92,10 +111,10 @@ def _find_header(lines: list[_Line], first: int, width: int, n_used: int, header
     fitting = [at for at in range(first) if could_name(lines[at])]
     if len(fitting) > 1:
         upper, lower = lines[fitting[-2]], lines[fitting[-1]]
-        if lower.number == upper.number + 1 and not upper.comment:
+        if lower.number == upper.last + 1 and not upper.comment:
             raise ValueError(
                 f"lines {upper.number} and {lower.number} could each name the columns. If the rows begin below "
-                f"them, pass skip_rows={upper.number}."
+                f"them, pass skip_rows={upper.last}."
             )
     if fitting or header:
         return fitting[-1] if fitting else first
@@ -118,7 +137,7 @@ def _count_titles(above: list[_Line], rows: list[_Line], delimiter: str) -> int:
         if not line.comment and (halves or any(line.fields[1:])):
             raise ValueError(
                 f"line {line.number}, {line.fields}, does not fit the {len(rows[0].fields)} columns below it. If it is "
-                f"a title, pass skip_rows={line.number}." + ' For decimal commas, pass decimal=",".' * halves
+                f"a title, pass skip_rows={line.last}." + ' For decimal commas, pass decimal=",".' * halves
             )
     return len(above)
 
@@ -127,7 +146,7 @@ def _faults(names: list[str], rows: list[_Line]) -> dict[int, str]:
     faults = {}
     for at, name in enumerate(names):
         if not any(_NUMBER.fullmatch(row.fields[at]) for row in rows):
-            example = next((row.fields[at] for row in rows if row.fields[at]), "")
+            example = next((row.fields[at][:80] for row in rows if row.fields[at]), "")
             faults[at] = f"column {name or at!r} holds text, such as {example!r}, not numbers. {PICK_COLUMNS}"
         elif at == 0 and not name:
             faults[at] = f"column 0 has no name, so it may be an index. {PICK_COLUMNS}"
@@ -136,11 +155,12 @@ def _faults(names: list[str], rows: list[_Line]) -> dict[int, str]:
 
 def find_layout(head: list[str], options: CsvOptions) -> CsvLayout:
     """`head` holds the first lines after `skip_rows`."""
-    filled = [text.strip("\n ") for text in head if text.strip()]
+    unbroken = _QUOTED.sub(lambda field: field[0].replace("\n", " ")[:200].rstrip('"') + '"', "".join(head))
+    filled = [text.strip(" ") for text in unbroken.split("\n") if text.strip()]
     if not filled:
         raise EmptyFileError("it has no rows.")
     delimiter = options.delimiter or _sniff(filled, options.decimal)
-    lines = _numbered(head, options.skip_rows + 1, delimiter)
+    lines = _numbered(head, options.skip_rows, delimiter)
     with_numbers = [at for at, line in enumerate(lines) if line.has_number]
     if not with_numbers and len(lines) <= 1:
         raise EmptyFileError("it has no rows of numbers.")
@@ -157,9 +177,10 @@ def find_layout(head: list[str], options: CsvOptions) -> CsvLayout:
     at = None if options.header is False else _find_header(lines, first, width, n_used, options.header)
     if at is None:
         n_titles = _count_titles(lines[:first], rows, delimiter)
-        names, n_above = list(map(str, range(n_used))), lines[n_titles].number - 1
+        names, n_above = list(map(str, range(n_used))), lines[n_titles].number - 1 if n_titles else options.skip_rows
     else:
         fields, rows = lines[at].fields, rows[at == first :] or rows
         n_named = max(n_used, 1 + max(place for place, field in enumerate(fields) if field))
-        n_titles, names, n_above = at, fields[:n_named], lines[at].number
-    return CsvLayout(delimiter, width, names, at is not None, _faults(names, rows), n_titles, n_above)
+        n_titles, names, n_above = at, fields[:n_named], lines[at].last
+    flags = {place for place, field in enumerate(rows[0].fields[: len(names)]) if field.lower() in ("true", "false")}
+    return CsvLayout(delimiter, width, names, at is not None, _faults(names, rows), flags, n_titles, n_above)

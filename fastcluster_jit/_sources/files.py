@@ -2,7 +2,7 @@
 
 import codecs
 import contextlib
-import glob
+import copy
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,36 +12,22 @@ import numpy as np
 from .arrays import require_finite
 from .csv_files import CsvReader
 from .csv_layout import CsvOptions
+from .folders import DataFile, find_files
 from .npy_files import read_npy
 from .options import as_count, as_flag
 from .parquet_files import read_parquet
 from .streams import Stream
-from .tables import Batches, Choice, EmptyFileError, Heading, Reader, file_version
+from .tables import Batches, Choice, EmptyFileError, Heading, Reader, TemporaryFolderError, file_version
 
 _PARQUET, _CSV = (".parquet", ".pq"), (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
-
-
-def _find_files(path: str | os.PathLike[str]) -> list[Path]:
-    given = Path(path)
-    if given.is_file():
-        return [given]
-    if given.is_dir():
-        # Writers keep their own records in names that begin with a dot or an underscore.
-        visible = [
-            file for file in given.rglob("*") if not any(part[0] in "._" for part in file.relative_to(given).parts)
-        ]
-        found = [file for file in visible if file.is_file() and file.suffix.lower() in ("", *_PARQUET)]
-    else:
-        found = [file for file in map(Path, glob.glob(os.fspath(path), recursive=True)) if file.is_file()]
-    if not found:
-        raise FileNotFoundError(f"{given}: {'the folder has no Parquet files' if given.is_dir() else 'no such file'}.")
-    return sorted(found)
 
 
 @contextlib.contextmanager
 def _naming(path: Path, may_be_empty: bool) -> Iterator[None]:
     try:
         yield
+    except TemporaryFolderError:
+        raise
     except FileNotFoundError:
         raise FileNotFoundError(f"{path}: no such file.") from None
     except (ValueError, OSError) as error:
@@ -52,27 +38,38 @@ def _naming(path: Path, may_be_empty: bool) -> Iterator[None]:
 class FileStream(Stream):
     """The stream that `scan` makes."""
 
-    def __init__(self, paths: dict[Path, Path], choice: Choice, read_csv: Reader) -> None:
-        """`paths` lead from each file's name, as errors give it, to its absolute path."""
-        self._paths, self._choice, self._read_csv = paths, choice, read_csv
+    def __init__(self, files: list[DataFile], choice: Choice, read_csv: Reader) -> None:
+        self._files, self._choice, self._read_csv = files, choice, read_csv
+        self._dropped: list[int] = []
         self._versions: dict[Path, tuple[int, int]] = {}
 
-    def for_one_call(self) -> Stream:
-        return FileStream(self._paths, self._choice, self._read_csv)
+    def for_one_call(self) -> FileStream:
+        stream = copy.copy(self)
+        stream._versions = {}
+        return stream
+
+    def _preferring_vectors(self) -> FileStream:
+        return FileStream(self._files, self._choice._replace(vectors_alone=True), self._read_csv)
+
+    def _without(self, positions: list[int]) -> FileStream:
+        stream = self.for_one_call()
+        stream._dropped = positions
+        return stream
 
     def heading(self) -> Heading:
         """What the top of the first file says: `n_columns`, `names`, the columns `left_out`, and `n_title_lines`."""
-        for name, path in self._paths.items():
-            with _naming(name, len(self._paths) > 1):
-                return next(self._batches(path))[0]
+        for file in self._files:
+            with _naming(file.name, len(self._files) > 1):
+                return next(self._batches(file))[0].without(self._dropped)
         raise ValueError("None of the files has any rows.")
 
-    def _batches(self, path: Path) -> Batches:
-        suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-        if suffix not in (".npy", "", *_PARQUET, *_CSV):
-            raise ValueError(f"its name does not end in .npy, {', '.join(_PARQUET + _CSV)}.")
-        read = read_npy if suffix == ".npy" else self._read_csv if suffix in _CSV else read_parquet
-        return read(path, self._choice)
+    def _batches(self, file: DataFile) -> Batches:
+        suffix = Path(file.path.name.lower().removesuffix(".gz")).suffix
+        if suffix in (".npy", *_CSV):
+            return (read_npy if suffix == ".npy" else self._read_csv)(file.path, self._choice)
+        if suffix not in _PARQUET and np.fromfile(file.path, np.uint8, 4).tobytes() != b"PAR1":
+            raise ValueError(f"it is not Parquet, and its name does not end in .npy, {', '.join(_CSV)}.")
+        return read_parquet(file.path, self._choice, file.keys)
 
     def _require_unchanged(self, path: Path) -> None:
         version = file_version(path)
@@ -80,22 +77,23 @@ class FileStream(Stream):
             raise ValueError("the file changed between passes.")
 
     def _chunks(self) -> Iterator[np.ndarray]:
-        expected: list[str] | int | None = None
-        for name, path in self._paths.items():
-            with _naming(name, len(self._paths) > 1):
-                first_pass, n_rows = path not in self._versions, 0
-                self._require_unchanged(path)
-                for heading, rows in self._batches(path):
-                    found = heading.names or heading.n_columns
-                    expected = expected or found
-                    if found != expected:
-                        raise ValueError(f"it has the columns {found}, but the first file has {expected}.")
+        first: Heading | None = None
+        for file in self._files:
+            with _naming(file.name, len(self._files) > 1):
+                first_pass, n_rows = file.path not in self._versions, 0
+                self._require_unchanged(file.path)
+                batches = self._batches(file)
+                heading = next(batches)[0]
+                first = first or heading
+                order = heading.order_as(first, self._dropped)
+                self.column_names = first.without(self._dropped).names
+                for _, rows in batches:
                     if first_pass:
                         require_finite(rows, "the data", n_rows, heading.names)
-                    self.column_names, n_rows = heading.names, n_rows + len(rows)
+                    n_rows += len(rows)
                     if len(rows):
-                        yield rows
-                self._require_unchanged(path)
+                        yield rows if order is None else rows[:, order]
+                self._require_unchanged(file.path)
 
 
 def _csv_options(header: bool | None, delimiter: str | None, decimal: str, skip_rows: int, encoding: str) -> CsvOptions:
@@ -127,9 +125,9 @@ def scan(
     ----------
     path : str or path
         A `.npy`, Parquet or CSV file, a folder of Parquet files, or a glob. Files are read in the
-        order of their names.
+        order of their names, with part.2 before part.10, and their columns are matched by name.
     columns : sequence of names or positions, default=None
-        None is every column.
+        None is every column that the files store. A folder's key, as in ``year=2020``, is read if it is named here.
     skip_text : bool, default=False
         Whether to leave out columns of text, and an index with no name, and not refuse them. The
         stream's ``heading().left_out`` names them.
@@ -146,4 +144,4 @@ def scan(
     """
     chosen = [columns] if isinstance(columns, str) else None if columns is None else list(columns)
     reader = CsvReader(_csv_options(header, delimiter, decimal, skip_rows, encoding))
-    return FileStream({file: file.absolute() for file in _find_files(path)}, Choice(chosen, skip_text), reader)
+    return FileStream(find_files(path), Choice(chosen, skip_text), reader)

@@ -11,8 +11,11 @@ from .tables import Batches, Choice, Heading
 
 
 def _read_exactly(file: BinaryIO, out: np.ndarray) -> np.ndarray:
-    if file.readinto(out.view(np.uint8)) < out.nbytes:  # type: ignore[attr-defined]
-        raise ValueError("the file is truncated: it ends before its last row.")
+    rest = out.reshape(-1).view(np.uint8)
+    while len(rest):  # One read gives at most 2 GB.
+        if not (n_read := file.readinto(rest)):  # type: ignore[attr-defined]
+            raise ValueError("the file is truncated: it ends before its last row.")
+        rest = rest[n_read:]
     return out
 
 

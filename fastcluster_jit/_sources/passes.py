@@ -20,6 +20,7 @@ def as_blocks(X: Any) -> Blocks | None:
     """None for input that is in memory."""
     if isinstance(X, Stream):
         return X.for_one_call()
+    X = X.data if hasattr(type(X), "coords") and hasattr(type(X), "data") else X  # xarray wraps NumPy or Dask.
     return DaskBlocks(X) if hasattr(type(X), "__dask_graph__") else None
 
 

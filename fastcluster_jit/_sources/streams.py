@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._kernels.runtime.threads import Workers, default_thread_count, in_order
-from .arrays import as_matrix, as_weights, names_of
+from .arrays import as_matrix, as_weights, require_finite
 from .blocks import Block, Blocks, BlockTask, Merge, rows_per_block
+from .frames import names_of
 
 _MOST_THREADS = 16  # One reader cannot feed more, and each holds a block.
 
@@ -92,14 +93,17 @@ class _FactoryStream(Stream):
             if not (chunk.shape[0] if getattr(chunk, "ndim", 0) else len(chunk)):
                 continue
             # A copy, since the factory may fill the same buffer again while this is still in use.
-            matrix, names = np.array(as_matrix(chunk, f"chunk {number}"), order="C"), names_of(chunk)
+            matrix = np.array(as_matrix(chunk, f"chunk {number}"), order="C")
+            names = names_of(chunk, matrix.shape[1])
             if not n_rows:
                 n_columns, self.column_names = matrix.shape[1], names
             if matrix.shape[1] != n_columns:
                 raise ValueError(f"chunk {number} has {matrix.shape[1]} columns, but the first has {n_columns}.")
             if names != self.column_names:
                 raise ValueError(f"chunk {number} has the columns {names}, but the first has {self.column_names}.")
-            n_rows, checksum = n_rows + len(matrix), zlib.crc32(matrix.data, checksum)
+            if names and self._fingerprint is None:
+                require_finite(matrix, "X", n_rows, names)
+            n_rows, checksum = n_rows + len(matrix), zlib.crc32(matrix.view(np.uint8).data, checksum)
             yield matrix
         self._fingerprint = self._fingerprint or (n_rows, checksum)
         if self._fingerprint != (n_rows, checksum):

@@ -1,18 +1,33 @@
 """What the readers of files share."""
 
+import contextlib
+import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy import pyarrow as arrow
 
 PICK_COLUMNS = "Name the columns to use with columns=[...]."
 
 
 class EmptyFileError(ValueError):
     """A file without rows, which among others does no harm."""
+
+
+class TemporaryFolderError(OSError):
+    """It is no fault of the input."""
+
+
+@contextlib.contextmanager
+def using_temporary_folder() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        advice = f"{error.strerror}, in the temporary folder. Free some space there, or name another with TMPDIR"
+        raise TemporaryFolderError(error.errno, advice, tempfile.gettempdir()) from None
 
 
 class Heading(NamedTuple):
@@ -23,12 +38,29 @@ class Heading(NamedTuple):
     left_out: tuple[str, ...] = ()  # The columns that `skip_text` passes over.
     n_title_lines: int = 0  # Above a CSV's table.
 
+    def without(self, positions: list[int]) -> Heading:
+        if not positions:
+            return self
+        names = self.names and [name for at, name in enumerate(self.names) if at not in positions]
+        left_out = *self.left_out, *(self.names[at] if self.names else str(at) for at in positions)
+        return Heading(self.n_columns - len(positions), names, left_out, self.n_title_lines)
+
+    def order_as(self, first: Heading, dropped: list[int]) -> list[int] | None:
+        """Where this file has the first file's columns, less those `dropped`. None if nothing has to move."""
+        found, expected = (heading.names or heading.n_columns for heading in (self, first))
+        if found == expected:
+            return [at for at in range(self.n_columns) if at not in dropped] if dropped else None
+        if not (self.names and first.names and sorted(self.names) == sorted(first.names)):
+            raise ValueError(f"it has the columns {found}, but the first file has {expected}.")
+        return select_columns(self.names, first.without(dropped).names or [])
+
 
 class Choice(NamedTuple):
     """Which columns to read."""
 
     columns: list[Any] | None
     skip_text: bool
+    vectors_alone: bool = False  # Whether single numbers are left out beside a column of vectors.
 
     def positions(self, names: list[str], faults: dict[int, str]) -> tuple[list[int], tuple[str, ...]]:
         """The columns to read, and the names of those left out. `faults` says why some are not for clustering."""
@@ -49,19 +81,14 @@ def select_columns(names: list[str], columns: list[Any]) -> list[int]:
     """The positions of columns that are given by name or by position. Digits that name no column are a position."""
     if not columns:
         raise ValueError("there are no columns to read.")
-    positions = []
+    positions, counts, places = [], Counter(names), {name: at for at, name in enumerate(names)}
     for column in columns:
-        by_position = isinstance(column, Integral) or (column not in names and str(column).isdecimal())
-        if not (0 <= int(column) < len(names) if by_position else names.count(column) == 1):
-            raise ValueError(f"there is not exactly one column {column!r}. The columns are {names}.")
-        positions.append(int(column) if by_position else names.index(column))
+        by_position = isinstance(column, Integral) or (column not in counts and str(column).isdecimal())
+        if not (0 <= int(column) < len(names) if by_position else counts[column] == 1):
+            shown = f"{names[:40]}{' and more' * (len(names) > 40)}"
+            raise ValueError(f"there is not exactly one column {column!r}. The columns are {shown}.")
+        positions.append(int(column) if by_position else places[column])
     return positions
-
-
-def as_rows(batch: Any) -> np.ndarray:
-    if set(batch.schema.types) not in ({arrow.float32()}, {arrow.float64()}):
-        batch = batch.cast(arrow.schema([(name, arrow.float64()) for name in batch.schema.names]), safe=False)
-    return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
 
 
 def file_version(path: Path) -> tuple[int, int]:

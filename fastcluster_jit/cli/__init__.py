@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from .._printable import printable
 from .arguments import PROGRAM, parse
 lazy from .commands import COMMANDS
 
@@ -32,10 +33,6 @@ def tell(kind: str, message: Any) -> None:
     print(f"{PROGRAM}: {kind}: {printable(line)}", file=sys.stderr)
 
 
-def printable(text: str) -> str:
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse(argv)
     # Leaving by an exception removes the drafts and the temporary files.
@@ -50,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
         return 141
-    except (ValueError, OSError, ImportError, MemoryError) as error:
+    except (ValueError, OSError, ImportError, MemoryError, RuntimeError) as error:
         if isinstance(error, OSError) and error.filename is not None:
             tell("error", f"{error.filename}: {error.strerror}.")
         else:

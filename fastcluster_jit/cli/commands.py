@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import copy
 import io
 import sys
 import tempfile
@@ -17,9 +18,11 @@ import fastcluster_jit as fcj
 from .._estimators.kmeans import KMeans
 from .._estimators.loading import load
 from .._estimators.mixture import GaussianMixture
+from .._sources.extras import import_extra
+from .._sources.tables import using_temporary_folder
 from . import summaries, tell
 from .outputs import drafts, write_labels
-from .rows import FileRows, counted, scan, tell_omissions
+from .rows import FileRows, counted, scan, tell_omissions, without_identifiers
 
 
 def _report(arguments: argparse.Namespace, heading: Any, n_rows: int, details: dict[str, Any]) -> None:
@@ -28,7 +31,9 @@ def _report(arguments: argparse.Namespace, heading: Any, n_rows: int, details: d
     text = (summaries.as_json if arguments.json else summaries.as_text)({"n_samples": n_rows} | described | details)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    print(text)
+    # A reader that has seen enough, as head does, is no reason to discard the outputs. `main` meets it again.
+    with contextlib.suppress(BrokenPipeError):
+        print(text, flush=True)
 
 
 @contextlib.contextmanager
@@ -71,28 +76,30 @@ def _draw(file: BinaryIO, model: Any, rows: FileRows, arguments: argparse.Namesp
     figure.savefig(file, format=Path(arguments.plot).suffix[1:].lower() or "png", dpi=150)
 
 
+def _save(file: BinaryIO, model: Any, rows: FileRows) -> None:
+    model = copy.copy(model)
+    if rows.heading.names:
+        model.feature_names_in_ = np.array(rows.heading.names, object)
+    vars(model).pop("labels_", None)  # They belong to --labels, and would make the file as long as the rows.
+    model.verbose, model.n_threads = 0, None
+    model.save(file)
+
+
 def _fit(arguments: argparse.Namespace, model: Any, count_name: str, describe: Any) -> None:
     stream = scan(arguments, arguments.columns)
     if arguments.plot is not None:
-        fcj.plot  # noqa: B018  A missing extra should not cost a fit.
+        import_extra("matplotlib", "plot", "--plot")  # A missing extra should not cost a fit.
         if Path(arguments.plot).suffix.lower() not in ("", ".png", ".svg", ".pdf", ".jpg", ".jpeg"):
             raise ValueError(f"{arguments.plot}: --plot writes .png, .svg, .pdf or .jpg.")
     with drafts({flag: getattr(arguments, flag) for flag in ("labels", "save", "plot")}, [arguments.file]) as files:
-        rows = FileRows(stream)
+        rows = FileRows(stream if arguments.columns else without_identifiers(stream, arguments.file))
         with _naming(arguments.file):
             model, details = _fitted(model, count_name, rows, arguments)
             details |= describe(model, rows)
-        if "labels" in files:
-            write_labels(files["labels"], arguments.labels, _fitted_labels(model, rows))
-        if "plot" in files:
-            _draw(files["plot"], model, rows, arguments)
-        if "save" in files:
-            if rows.heading.names:
-                model.feature_names_in_ = np.array(rows.heading.names, object)
-            vars(model).pop("labels_", None)  # They belong to --labels, and would make the file as long as the rows.
-            model.verbose, model.n_threads = 0, None
-            model.save(files["save"])
-    _report(arguments, rows.heading, rows.count, details)
+        files.write("plot", lambda file: _draw(file, model, rows, arguments))
+        files.write("save", lambda file: _save(file, model, rows))
+        files.write("labels", lambda file: write_labels(file, arguments.labels, _fitted_labels(model, rows)))
+        _report(arguments, rows.heading, rows.count, details)
 
 
 def _describe_kmeans(model: Any, rows: FileRows) -> dict[str, Any]:
@@ -125,12 +132,25 @@ def _columns_for(model: Any, arguments: argparse.Namespace) -> Any:
         # `scan` takes digits that name no column for a position.
         if missing := sorted(set(names) - set(stream.heading().names)):
             raise ValueError(f"{arguments.file}: it has no column {missing[0]!r}, which the model needs.")
+    elif arguments.columns is None and stream.heading().n_columns > model.n_features_in_:
+        stream = without_identifiers(stream, arguments.file)
     if (n_columns := stream.heading().n_columns) != model.n_features_in_:
         raise ValueError(
             f"{arguments.file}: it has {n_columns} columns of numbers, and the model has {model.n_features_in_}. "
             "Choose them with --columns."
         )
     return stream
+
+
+def _print_labels(blocks: Iterable[np.ndarray]) -> None:
+    """Nothing is printed until every row is known to be good."""
+    with tempfile.SpooledTemporaryFile(2**24) as spool:
+        for block in blocks:
+            with using_temporary_folder():
+                write_labels(spool, "", [block])
+                spool.flush()
+        spool.seek(0)
+        sys.stdout.buffer.writelines(iter(lambda: spool.read(2**20), b""))
 
 
 def predict(arguments: argparse.Namespace) -> None:
@@ -145,20 +165,15 @@ def predict(arguments: argparse.Namespace) -> None:
             yield block
 
     with drafts({"labels": arguments.labels}, [arguments.file, arguments.model]) as files:
-        if "labels" in files:
-            write_labels(files["labels"], arguments.labels, labels())
-        elif not arguments.json:
-            # Nothing is printed until every row is known to be good.
-            with tempfile.TemporaryFile() as spool:
-                write_labels(spool, "", labels())
-                spool.seek(0)
-                sys.stdout.buffer.writelines(iter(lambda: spool.read(2**20), b""))
+        files.write("labels", lambda file: write_labels(file, arguments.labels, labels()))
+        if not (arguments.labels or arguments.json):
+            _print_labels(labels())
             return tell_omissions(arguments.file, stream.heading())
-        listed = {} if files else {"labels": np.concatenate(list(labels()))}
+        listed = {} if arguments.labels else {"labels": np.concatenate(list(labels()))}
         score = model.score(stream)
-    objective, name = (score, "mean_log_likelihood") if is_mixture else (-score, "inertia")
-    details = {"k": len(sizes), "objective": objective, name: objective, "sizes": sizes, **listed}
-    _report(arguments, stream.heading(), int(sizes.sum()), details)
+        objective, name = (score, "mean_log_likelihood") if is_mixture else (-score, "inertia")
+        details = {"k": len(sizes), "objective": objective, name: objective, "sizes": sizes, **listed}
+        _report(arguments, stream.heading(), int(sizes.sum()), details)
 
 
 def warmup(arguments: argparse.Namespace) -> None:

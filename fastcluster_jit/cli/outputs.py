@@ -3,18 +3,36 @@
 import contextlib
 import glob
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO, NamedTuple
 
 import numpy as np
 lazy import pyarrow.parquet
 
-from .._atomic import replacing
+from .._atomic import complete, replacing
+
+
+class Drafts(NamedTuple):
+    paths: dict[str, str]
+    files: dict[str, BinaryIO]
+
+    def write(self, flag: str, fill: Callable[[BinaryIO], object]) -> None:
+        """Fill the flag's file, if it was given, to the end, so that no write can fail once another is in place."""
+        if file := self.files.get(flag):
+            try:
+                fill(file)
+                complete(file)
+            except OSError as error:
+                with contextlib.suppress(OSError):
+                    file.close()
+                if error.errno:
+                    error.filename = error.filename or self.paths[flag]
+                raise
 
 
 @contextlib.contextmanager
-def drafts(outputs: dict[str, str | None], inputs: list[str]) -> Iterator[dict[str, BinaryIO]]:
+def drafts(outputs: dict[str, str | None], inputs: list[str]) -> Iterator[Drafts]:
     """An open draft for each flag that was given. They are opened first, so that a bad path wastes no fit."""
     paths = {flag: path for flag, path in outputs.items() if path is not None}
     taken = {
@@ -29,7 +47,7 @@ def drafts(outputs: dict[str, str | None], inputs: list[str]) -> Iterator[dict[s
             raise ValueError(f"{path}: --{flag} would write over {owner}, or into it. Choose another name.")
         taken[str(target)] = f"the output of --{flag}"
     with contextlib.ExitStack() as stack:
-        yield {flag: stack.enter_context(replacing(path)) for flag, path in paths.items()}
+        yield Drafts(paths, {flag: stack.enter_context(replacing(path)) for flag, path in paths.items()})
 
 
 def _as_lines(labels: np.ndarray) -> bytes:
@@ -37,7 +55,7 @@ def _as_lines(labels: np.ndarray) -> bytes:
     return lines[labels].tobytes().replace(b"\0", b"")
 
 
-def write_labels(file: BinaryIO, name: str, blocks: Iterable[np.ndarray]) -> None:
+def write_labels(file: IO[bytes], name: str, blocks: Iterable[np.ndarray]) -> None:
     """The suffix of `name` chooses the format."""
     suffix = Path(name).suffix.lower()
     if suffix == ".npy":

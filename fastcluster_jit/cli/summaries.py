@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import printable
+from .._printable import printable
 
 _MOST_COLUMNS = 12
 _TITLES = {

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._estimators.centers import CenterEstimator
 from .._estimators.gaussians import MixtureEstimator
+from .._printable import printable
 from .._sources.arrays import as_matrix
 from .._sources.csr import Csr
 from .._sources.options import as_workers
@@ -62,8 +63,8 @@ def _scene(model: Any, X: Any, ax: Axes | None, names: Sequence[str] | None) -> 
     heights, size = np.zeros(len(centers)) if n_columns == 1 else centers[:, 1], np.clip(2500 / len(centers), 4, 80)
     ax.scatter(centers[:, 0], heights, size, "black", marker="X", ec="white", lw=size / 90, zorder=4, clip_on=False)
     ax.set_xlim(*frame[0])
-    ax.set_xlabel(plane.titles[0], parse_math=False)
-    ax.set_ylabel([*plane.titles, "density"][1], parse_math=False)
+    ax.set_xlabel(printable(str(plane.titles[0])), parse_math=False)
+    ax.set_ylabel(printable(str([*plane.titles, "density"][1])), parse_math=False)
     return _Scene(ax, plane, centers, colours, frame)
 
 
