@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# An older Python for the benchmark's peers. Without it, bench/peers.py looks for one.
+PEERS_PYTHON ?=
 BENCH_ARGS ?= --publish
 
 .PHONY: python demo test lint fuzz compat install-check bench bench-quick clean

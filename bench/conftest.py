@@ -98,7 +98,7 @@ def run(pytestconfig: pytest.Config) -> Iterator[Callable[..., Any]]:
 
     def call(function: Callable[..., Any], library: str, *args: Any) -> Any:
         if library not in workers:
-            workers[library] = Worker(pytestconfig.option.threads)
+            workers[library] = Worker(pytestconfig.option.threads, library)
         try:
             return workers[library].call(function, library, *args)
         except Missing as reason:

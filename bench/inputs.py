@@ -16,6 +16,8 @@ from typing import Any
 
 import numpy as np
 
+from bench.worker import NoResult, Worker
+
 CACHE = Path(
     os.environ.get("FCJ_BENCH_CACHE")
     or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fastcluster_jit" / "bench"
@@ -118,7 +120,7 @@ def _definitions(count: int) -> list[str]:
     return [texts[i] for i in np.random.default_rng(0).permutation(len(texts))[:count]]
 
 
-def _embeddings() -> np.ndarray:
+def _embed() -> np.ndarray:
     import onnxruntime
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
@@ -137,6 +139,11 @@ def _embeddings() -> np.ndarray:
             feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
             X[batch] = model.run(None, feed)[0].mean(axis=1)
     return X / np.linalg.norm(X, axis=1, keepdims=True)
+
+
+def _embeddings() -> np.ndarray:
+    with Worker(os.cpu_count() or 1, "onnxruntime") as worker:
+        return worker.call(_embed, limit=3600)
 
 
 def _noise() -> np.ndarray:
@@ -165,7 +172,7 @@ def locate(name: str) -> Path:
     if not path.exists():
         try:
             X = BUILDERS[name]()
-        except (ImportError, OSError, subprocess.CalledProcessError) as error:
+        except (ImportError, OSError, NoResult, subprocess.CalledProcessError) as error:
             raise MissingInput(str(error)) from error
         CACHE.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(f".{os.getpid()}.npy")  # an interrupted build must not look finished
@@ -182,9 +189,13 @@ def load(name: str, n: int | None = None, dtype: str = "float32") -> np.ndarray:
     return np.array(X, dtype, order="C")
 
 
-if __name__ == "__main__":
+def main() -> None:
     for wanted in sys.argv[1:] or BUILDERS:
         try:
             print(wanted, np.load(locate(wanted), mmap_mode="r").shape)
         except MissingInput as reason:
             print(wanted, "missing:", reason)
+
+
+if __name__ == "__main__":
+    importlib.import_module("bench.inputs").main()  # A worker finds functions by their module's name.

@@ -66,7 +66,7 @@ class Race:
     def _worker(self, contender: str, threads: int) -> Worker:
         key = contender, threads
         if key not in self._workers or not self._workers[key].alive:
-            self._workers[key] = Worker(threads, **(AVX2_TARGET if contender == OURS_AVX2 else {}))
+            self._workers[key] = Worker(threads, contender, **(AVX2_TARGET if contender == OURS_AVX2 else {}))
         return self._workers[key]
 
     def close(self) -> None:

@@ -3,12 +3,12 @@
 import math
 import platform
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
 from pytest_benchmark.plugin import get_cpu_info
 
+from bench import peers
 from bench.cases import Case
 from bench.contenders import CONTENDERS, OURS, OURS_AVX2
 from bench.inputs import CREDITS
@@ -16,6 +16,7 @@ from bench.race import Result
 from bench.results import Results, Table, brute_force_seconds, fastest_peer, speedup
 from bench.worker import Missing
 
+_OWN_PACKAGES = "fastcluster-jit", "numba", "numpy", "scikit-learn", "pyarrow", "dask"
 _RACE_NOTES = """\
 Each time is a whole public call after a warm-up, from the same start, with 30 iterations for Euclidean
 and cosine k-means, 15 for Manhattan and 10 for EM. Fast calls give the best of three.
@@ -151,24 +152,17 @@ def _figures(results: Results) -> list[str]:
 
 
 def _setting(threads: int) -> list[str]:
-    versions = [f"Python {platform.python_version()}"]
-    for name in dict.fromkeys(
-        [
-            "numpy",
-            "numba",
-            "bkmeans",
-            "pyarrow",
-            "dask",
-            "dask-ml",
-            *(entry.distribution for entry in CONTENDERS.values()),
-        ]
-    ):
-        with suppress(metadata.PackageNotFoundError):
-            versions.append(f"{name} {metadata.version(name)}")
+    own = [f"{name} {metadata.version(name)}" for name in _OWN_PACKAGES]
+    versions = [f"fastcluster_jit and scikit-learn ran on Python {platform.python_version()}, with {', '.join(own)}."]
+    if found := peers.record():
+        python, installed = found.pop("Python"), [f"{name} {version}" for name, version in found.items() if version]
+        versions.append(f"The other peers ran on Python {python}: {', '.join(installed)}.")
+    if missing := [name for name in peers.PEERS if found and not found.get(name)]:
+        versions.append(f"These could not be installed: {', '.join(missing)}.")
     cpu = get_cpu_info()
     vectors = next((flag for flag in ("avx512f", "avx2", "asimd") if flag in cpu.get("flags", ())), None)
     hardware = [cpu.get("brand_raw"), vectors, f"{platform.system()} {platform.machine()}"]
-    return [f"{', '.join(filter(None, hardware))}, {threads} threads.", ", ".join(versions) + "."]
+    return [f"{', '.join(filter(None, hardware))}, {threads} threads.", " ".join(versions)]
 
 
 def markdown(results: Results, threads: int, *, published: bool = False) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pytest
 
-from bench import inputs, trials
+from bench import inputs, labelled, trials
 from bench.report import duration, verdict
 from bench.results import Results, Table
 from bench.worker import ROOT
@@ -143,6 +143,32 @@ def test_published_likelihoods(run: Run, results: Results) -> None:
     note = "Total log-likelihoods. The first three are from mclust's vignette, the others scikit-learn's best."
     header = ["Mixture", "Known", '`refine="thorough"`', "Our default", "scikit-learn's default", "Met"]
     results.tables["quality"]["Known likelihoods"] = Table(note, header, rows)
+
+
+def test_labelled_tables(run: Run, results: Results) -> None:
+    rows, losses = [], []
+    for title, tables, allowed in (("Planted groups", labelled.planted(), 0), ("Real", labelled.real(), 1 / 30)):
+        scores = {
+            f"{name}, {kind}": [run(trials.agreement, library, X, truth, kind) for library in ("ours", "sklearn")]
+            for name, X, truth in tables
+            for kind in ("full", "tied", "diag", "spherical")
+        }
+        ours, peer = np.transpose(list(scores.values()))
+        behind, ahead = np.count_nonzero(ours < peer - 0.05), np.count_nonzero(ours > peer + 0.05)
+        met = behind <= allowed * len(scores) and ours.mean() > peer.mean()
+        figures = str(len(scores)), f"{ours.mean():.3f}", f"{peer.mean():.3f}", str(ahead), str(behind)
+        rows.append([title, *figures, verdict(met)])
+        losses += [f"{name} ({a:.2f} against {b:.2f})" for name, (a, b) in scores.items() if a < b - 0.05]
+    note = (
+        "Default mixtures on tables whose groups are known, under each covariance type. The score is the adjusted "
+        "Rand index, which is 1 for the true groups and 0 for chance, as a mean of five seeds. Planted groups stand "
+        "beside flags, ratings, counts, mostly-zero amounts, or skewed, faint, loud or rounded columns. The real "
+        "tables are scikit-learn's iris, wine, breast cancer and digits, and the Palmer penguins (Horst, Hill and "
+        "Gorman), each as it comes, standardised, and beside a flag. Ahead and behind mean by more than 0.05. "
+        f"We are behind on: {'; '.join(losses) or 'none'}."
+    )
+    header = ["Tables", "Cases", "Ours", "scikit-learn", "Ahead", "Behind", "Met"]
+    results.tables["quality"]["Mixtures of labelled tables"] = Table(note, header, rows)
 
 
 def test_acceleration(run: Run, results: Results) -> None:

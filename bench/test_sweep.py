@@ -66,7 +66,9 @@ def _outcomes(cases: list[Case], condition: str, threads: int) -> Iterator[Outco
         threads, variables = 1 if condition == "one thread" else threads, AVX2_TARGET if condition == "AVX2" else {}
         if condition == "AVX2":
             variables = variables | {"OPENBLAS_CORETYPE": "Haswell"}
-        workers = {name: stack.enter_context(Worker(threads, **variables)) for name in ("ours", "sklearn", "sklearnex")}
+        workers = {
+            name: stack.enter_context(Worker(threads, name, **variables)) for name in ("ours", "sklearn", "sklearnex")
+        }
         for case in cases:
             outcome = Outcome(case, {}, {})
             for name in ("ours", *calls.peers_of(case)):

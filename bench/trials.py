@@ -52,6 +52,15 @@ def mixture(library: str, X: np.ndarray, k: int, options: dict[str, Any]) -> tup
     return _timed(lambda: model.fit(X))[0], len(X) * model.score(X), model.n_iter_
 
 
+def agreement(library: str, X: np.ndarray, truth: np.ndarray, covariance_type: str) -> float:
+    """The mean adjusted Rand index of five default fits against the true groups."""
+    from sklearn.metrics import adjusted_rand_score
+
+    model = _mixture_class(library)(len(set(truth)), covariance_type=covariance_type)
+    fits = (model.set_params(random_state=seed).fit_predict(X) for seed in range(5))
+    return float(np.mean([adjusted_rand_score(truth, labels) for labels in fits]))
+
+
 def choose_k(library: str, X: np.ndarray, ks: Sequence[int], criterion: str) -> tuple[float, int]:
     """Seconds and the k chosen, by `select_k` or by the same loop in scikit-learn."""
     from sklearn import cluster, metrics

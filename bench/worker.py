@@ -1,6 +1,6 @@
 """Run functions in a separate process, with a time limit.
 
-Only the standard library is imported here, so that a new worker can time other imports.
+Nothing slow is imported here, so that a new worker can time other imports.
 """
 
 import os
@@ -13,6 +13,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
+
+from bench.peers import interpreter
 
 ROOT = Path(__file__).resolve().parent.parent
 SETUP_LIMIT = 300.0  # seconds for untimed work, which may include compilation
@@ -34,10 +36,10 @@ class TimedOut(NoResult):
 
 
 class Worker:
-    def __init__(self, threads: int, **variables: str) -> None:
+    def __init__(self, threads: int, library: str = "ours", **variables: str) -> None:
         env = {name: value for name, value in os.environ.items() if name not in _BLAS_OVERRIDES}
         env |= dict.fromkeys(_THREAD_VARIABLES, str(threads)) | variables
-        command = [sys.executable, "-c", "from bench.worker import serve; serve()"]
+        command = [interpreter(library), "-c", "from bench.worker import serve; serve()"]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env, cwd=ROOT)
 
     @property

@@ -165,7 +165,7 @@ def test_line_breaks_in_names_and_in_every_row(header, scan):
 
 
 def test_true_and_false_are_numbers(scan):
-    assert_array_equal(rows_of(scan("a,b,c\n1.5,True,FALSE\n2,False,TRUE\n")), [[1.5, 1, 0], [2, 0, 1]])
+    assert_array_equal(rows_of(scan("a,b,c\n1.5,True, FALSE\n2,False,TRUE\n")), [[1.5, 1, 0], [2, 0, 1]])
 
 
 def test_a_row_without_values_is_refused_wherever_a_piece_ends(scan, monkeypatch):

@@ -92,7 +92,8 @@ def select_k(
     ks : iterable of int
     criterion : str, default="auto"
         For KMeans, "calinski_harabasz" (the default) or "silhouette", where higher is better. The
-        silhouette is that of a sample of 4,096 rows, or 64 for each cluster, if there are more. For
+        silhouette is that of a sample of 4,096 rows, or 64 for each cluster, if there are more,
+        with some rows of every cluster. For
         GaussianMixture, "bic" (the default), "aic" or "icl", where lower is better.
     covariance_types : iterable of str, default=None
         For GaussianMixture, the types to try in place of the estimator's own.

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TextIO
 
 import numpy as np
+lazy import pyarrow.compute
 lazy import pyarrow.csv
 
 from .blocks import rows_per_block
@@ -71,7 +72,7 @@ class _Table:
     def _parse(self, data: bytes, longest_line: int) -> np.ndarray:
         layout = self._layout
         keys, wanted = list(map(str, range(layout.width))), list(map(str, self._chosen))
-        kinds = {str(at): pyarrow.bool_() if at in layout.flags else pyarrow.float64() for at in self._chosen}
+        kinds = {str(at): pyarrow.string() if at in layout.flags else pyarrow.float64() for at in self._chosen}
         kinds |= dict.fromkeys(keys[len(layout.names) :], pyarrow.null())
         quoted = b'"' in data
         # Blocks are parsed side by side, and no record may be longer than one.
@@ -84,6 +85,9 @@ class _Table:
                 column_types=kinds, include_columns=list(kinds), null_values=[""], decimal_point=self._decimal
             ),
         )
+        for key in (str(at) for at in layout.flags if str(at) in kinds):  # pyarrow trims numbers, but not these.
+            flags = pyarrow.compute.utf8_trim_whitespace(table[key]).cast(pyarrow.bool_())
+            table = table.set_column(table.schema.get_field_index(key), key, flags)
         rows, start = np.empty((len(table), len(wanted))), 0
         for batch in table.select(wanted).to_batches():
             rows[start : start + len(batch)], start = rows_of(batch, "the data"), start + len(batch)
