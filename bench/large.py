@@ -32,10 +32,10 @@ def pass_times(npy: Path, parquet: Path, k: int) -> tuple[float, ...]:
     import pyarrow.parquet
 
     import fastcluster_jit as fcj
-    from fastcluster_jit._fit.nearest import nearest
-    from fastcluster_jit._kernels.norms import Squared
-    from fastcluster_jit._models.sums import ClusterSums
-    from fastcluster_jit._sources.points import Points, Workers
+    from fastcluster_jit._assignment.nearest import nearest
+    from fastcluster_jit._centers.sums import ClusterSums
+    from fastcluster_jit._data.points import Points, Workers
+    from fastcluster_jit._distances.kernels.norms import Squared
 
     X = np.load(npy)
     points, start = Points(X, Workers(None)), X[:k].copy()

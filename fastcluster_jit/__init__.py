@@ -10,6 +10,8 @@ lazy from ._estimators.gaussians import MixtureStep
 lazy from ._estimators.kmeans import KMeansStep
 lazy from ._estimators.selection import Selection, select_k
 lazy from ._functions import assign, guess_k, kmeans_plusplus, responsibilities, silhouette_samples, silhouette_score
+lazy from ._io.files import scan
+lazy from ._io.streams import Stream, from_chunks
 lazy from ._scikit_learn import (
     BayesianGaussianMixture,
     BisectingKMeans,
@@ -19,8 +21,6 @@ lazy from ._scikit_learn import (
     k_means,
     load,
 )
-lazy from ._sources.files import scan
-lazy from ._sources.streams import Stream, from_chunks
 lazy from ._warmup import warmup
 
 __version__ = "0.2.0"

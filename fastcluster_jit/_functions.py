@@ -5,13 +5,9 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._fit import distances, seeding
-from ._fit.kmeans import Problem
-from ._fit.silhouettes import silhouettes
-from ._models.covariances import COVARIANCE_TYPES
-from ._models.gaussians import Gaussians, as_factors, as_mixing_weights
-from ._models.metrics import METRICS
-from ._sources.arrays import (
+from ._assignment import prediction
+from ._centers.metrics import METRICS
+from ._data.arrays import (
     as_centers,
     as_labels,
     as_matrix,
@@ -21,10 +17,15 @@ from ._sources.arrays import (
     naming_columns,
     require_same_order,
 )
-from ._sources.frames import names_of
-from ._sources.memory import require_memory
-from ._sources.options import Seed, as_count, as_generator, as_workers, choose
-from ._sources.sparse_points import as_points
+from ._data.frames import names_of
+from ._data.memory import require_memory
+from ._data.options import Seed, as_count, as_generator, as_workers, choose
+from ._data.sparse_points import as_points
+from ._evaluation.silhouettes import silhouettes
+from ._gaussians.covariances import COVARIANCE_TYPES
+from ._gaussians.model import Gaussians, as_factors, as_mixing_weights
+from ._kmeans.problem import Problem
+from ._seeding import plusplus
 
 
 @naming_columns
@@ -52,7 +53,7 @@ def assign(
     chosen = choose(metric, "metric", METRICS)
     if not isinstance(centers, np.ndarray):
         require_same_order(names_of(X), centers, "centers")
-    return distances.assign(matrix, as_centers(centers, "centers", matrix), chosen, as_workers(n_threads))
+    return prediction.assign(matrix, as_centers(centers, "centers", matrix), chosen, as_workers(n_threads))
 
 
 @naming_columns
@@ -98,12 +99,12 @@ def kmeans_plusplus(
             f"The length of x_squared_norms {found} should be equal to the length of n_samples {len(matrix)}."
         )
     n_trials = (
-        seeding.default_trials(n_clusters) if n_local_trials is None else as_count(n_local_trials, "n_local_trials")
+        plusplus.default_trials(n_clusters) if n_local_trials is None else as_count(n_local_trials, "n_local_trials")
     )
     require_memory(8.0 * n_trials * (len(matrix) + 128 + matrix.shape[1]), f"n_local_trials={n_trials:,}")
     weights, chosen = as_weights(sample_weight, len(matrix)), choose(metric, "metric", METRICS)
     layout = Problem(matrix, weights, chosen, n_clusters, as_workers(n_threads), keep_rows=True).layout
-    indices = layout.points.source_rows(seeding.kmeans_plusplus(layout, n_clusters, n_trials, rng)).astype(np.intp)
+    indices = layout.points.source_rows(plusplus.kmeans_plusplus(layout, n_clusters, n_trials, rng)).astype(np.intp)
     return as_points(matrix, layout.points.workers).gather(indices), indices
 
 

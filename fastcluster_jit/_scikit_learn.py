@@ -20,12 +20,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 lazy import pyarrow
 
+from ._data.csr import Csr
+from ._data.frames import is_frame, names_of
 from ._estimators import bayesian, bisecting, kmeans, loading, minibatch, mixture
 from ._estimators.base import Data, Estimator
 from ._estimators.centers import CenterEstimator
 from ._estimators.gaussians import MixtureEstimator
-from ._sources.csr import Csr
-from ._sources.frames import is_frame, names_of
 
 
 def _as_scikit_learn_sees(X: Any, matrix: Any) -> Any:

@@ -6,14 +6,14 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import DTypeLike
 
+from ._centers.metrics import METRICS
 from ._estimators.bisecting import BisectingKMeans
 from ._estimators.kmeans import KMeans
 from ._estimators.minibatch import MiniBatchKMeans
 from ._estimators.mixture import GaussianMixture
 from ._functions import assign, silhouette_samples
-from ._kernels.runtime.threads import load_parallel_loop
-from ._models.metrics import METRICS
-from ._sources.streams import from_chunks
+from ._io.streams import from_chunks
+from ._runtime.threads import load_parallel_loop
 
 # Rows, columns and clusters that between them reach a small problem, boxes, bounds, and bounds with each screen.
 _SHAPES = ((64, 2, 2), (2048, 16, 256), (2048, 600, 2), (2048, 600, 16), (2048, 256, 128))

@@ -34,5 +34,5 @@ def public_data():
 def either_layout(request, monkeypatch):
     """Few rows take a path of their own, so this also sends them down that of many."""
     if request.param == "arranged":
-        monkeypatch.setattr("fastcluster_jit._fit.small._MOST_WORK", 0)
-        monkeypatch.setattr("fastcluster_jit._fit.small._MOST_WORK_FOR_MEDIANS", 0)
+        monkeypatch.setattr("fastcluster_jit._assignment.small._MOST_WORK", 0)
+        monkeypatch.setattr("fastcluster_jit._assignment.small._MOST_WORK_FOR_MEDIANS", 0)

@@ -75,7 +75,7 @@ READ_LABELS = {"l.npy": np.load, "l.txt": np.loadtxt, "l.parquet": lambda name: 
 @pytest.mark.parametrize("command", ["kmeans", "gmm"])
 @pytest.mark.parametrize(("file", "labels"), [*zip(["rows.csv", "rows.parquet", "rows.npy"], READ_LABELS, strict=True)])
 def test_a_file_too_large_to_hold_is_streamed(run, command, file, labels, monkeypatch):
-    monkeypatch.setattr("fastcluster_jit._sources.blocks.BLOCK_BYTES", 0)
+    monkeypatch.setattr("fastcluster_jit._io.blocks.BLOCK_BYTES", 0)
     monkeypatch.setattr("fastcluster_jit.cli.rows.MOST_BYTES_HELD", 40_000)
     monkeypatch.setattr("fastcluster_jit.cli.rows._SAMPLE_BYTES", 10_000)
     FRAME.to_parquet("rows.parquet")

@@ -142,7 +142,7 @@ def test_no_row_is_dropped(text, message, scan):
 
 
 def test_pieces_end_between_rows_and_errors_count_every_line(scan, monkeypatch):
-    monkeypatch.setattr("fastcluster_jit._sources.csv_files._PIECE", 50)
+    monkeypatch.setattr("fastcluster_jit._io.csv_files._PIECE", 50)
     text = "a,note\n" + "".join(f'{number},"two\nlines"\n\n' for number in range(400))
     assert_array_equal(rows_of(scan(text, skip_text=True))[:, 0], range(400))
     with pytest.raises(ValueError, match=r"line 1202 \(row 401 of the data\), column 'a'"):
@@ -169,7 +169,7 @@ def test_true_and_false_are_numbers(scan):
 
 
 def test_a_row_without_values_is_refused_wherever_a_piece_ends(scan, monkeypatch):
-    monkeypatch.setattr("fastcluster_jit._sources.csv_files._PIECE", 8)
+    monkeypatch.setattr("fastcluster_jit._io.csv_files._PIECE", 8)
     for n_rows in range(205, 209):
         with pytest.raises(ValueError, match=f"line {n_rows + 2} .* has no values"):
             rows_of(scan("a,b\n" + "1,5.5\n" * n_rows + ",\n" * 9 + "1,2\n"))

@@ -12,7 +12,7 @@ import pytest
 from support import output_of, run_python, start_python
 
 import fastcluster_jit as fcj
-from fastcluster_jit._sources.memory import _memory_limit
+from fastcluster_jit._data.memory import _memory_limit
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, signals and OpenMP")
 each_layer = pytest.mark.parametrize("layer", ["omp", "workqueue"])
@@ -130,7 +130,7 @@ def test_same_result_in_every_host(host, layer, tmp_path):
 def test_n_threads_is_for_that_call_alone(layer, tmp_path):
     body = """
         import numba, fastcluster_jit as fcj
-        from fastcluster_jit._kernels.runtime import jobs
+        from fastcluster_jit._runtime import jobs
         from unittest import mock
         for n_threads in (1, 2, 5):
             with mock.patch.object(jobs, "start", wraps=jobs.start) as start:
@@ -157,7 +157,7 @@ def test_n_threads_is_for_that_call_alone(layer, tmp_path):
 def test_default_thread_count(limit, expected):
     code = f"""
         import os
-        from fastcluster_jit._kernels.runtime.threads import default_thread_count
+        from fastcluster_jit._runtime.threads import default_thread_count
         {limit}
         print(default_thread_count())
     """
@@ -197,7 +197,7 @@ def test_ctrl_c_stops_a_long_call(layer, call):
 
 ASSIGN = """
     import numpy as np, fastcluster_jit as fcj
-    from fastcluster_jit._kernels.runtime import jobs
+    from fastcluster_jit._runtime import jobs
     for dtype in {dtypes}:
         print(fcj.assign(np.array([[3, 4]], dtype), np.zeros((1, 2), dtype), metric="manhattan")[1][0], end=" ")
     print("compiled" if jobs.start.stats.cache_misses else "loaded")
@@ -234,7 +234,7 @@ def install(tmp_path):
 def test_an_edit_to_a_helper_is_noticed(install):
     code, options = ASSIGN.format(dtypes=["f4"]), {"cwd": install.parent, "PYTHONDONTWRITEBYTECODE": 1}
     assert run_python(code, **options) == "7.0 compiled"
-    norms = install / "_kernels" / "norms.py"
+    norms = install / "_distances" / "kernels" / "norms.py"
     norms.write_text(norms.read_text().replace("abs(difference)", "abs(difference) * 2"))
     assert run_python(code, **options) == "14.0 compiled"
 
@@ -254,7 +254,7 @@ def test_an_upgrade_after_the_import_does_not_poison_the_cache(install):
     upgrade = """
     import pathlib, fastcluster_jit as fcj
     fcj.assign
-    norms = pathlib.Path("fastcluster_jit/_kernels/norms.py")
+    norms = pathlib.Path("fastcluster_jit/_distances/kernels/norms.py")
     norms.write_text(norms.read_text().replace("abs(difference)", "abs(difference) * 2"))"""
     code, options = ASSIGN.format(dtypes=["f4"]), {"cwd": install.parent, "PYTHONDONTWRITEBYTECODE": 1}
     assert run_python(upgrade + code, **options) == "7.0 compiled"
@@ -284,7 +284,7 @@ def test_ctrl_c_while_numba_prepares_to_compile(n_registrations, tmp_path):
 def test_the_host_keeps_its_openmp_setting_and_can_limit_ours():
     code = """
         import ctypes, numpy as np, threadpoolctl, fastcluster_jit as fcj
-        from fastcluster_jit._kernels.runtime.threads import default_thread_count
+        from fastcluster_jit._runtime.threads import default_thread_count
         openmp = ctypes.CDLL("libgomp.so.1")
         openmp.omp_set_num_threads(1)
         fcj.assign(np.ones((200_000, 8)), np.ones((9, 8)), n_threads=2)
@@ -322,7 +322,7 @@ def test_the_memory_limit_of_an_outer_control_group(membership, name, tmp_path):
 def test_warmup_leaves_nothing_to_compile():
     code = """
         import numpy as np, scipy.sparse, fastcluster_jit as fcj
-        from fastcluster_jit._kernels.runtime import jobs
+        from fastcluster_jit._runtime import jobs
         fcj.warmup(["f4"])
         compiled, rng = len(jobs.start.signatures), np.random.default_rng(1)
         for n_columns, k in [(1, 2), (5, 40), (30, 3), (300, 200)]:

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from support import CENTER_ESTIMATORS, MIXTURES, assert_same_partition, groups
 
 import fastcluster_jit as fcj
-from fastcluster_jit._models.covariances import COVARIANCE_TYPES
-from fastcluster_jit._models.metrics import METRICS
+from fastcluster_jit._centers.metrics import METRICS
+from fastcluster_jit._gaussians.covariances import COVARIANCE_TYPES
 
 X, TRUTH = groups(np.random.default_rng(0), [[0, 0], [30, 0], [0, 30]], [1, 2], size=2000)
 

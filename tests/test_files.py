@@ -21,7 +21,7 @@ FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch, tmp_path):
-    monkeypatch.setattr("fastcluster_jit._sources.blocks.BLOCK_BYTES", 0)
+    monkeypatch.setattr("fastcluster_jit._io.blocks.BLOCK_BYTES", 0)
     monkeypatch.chdir(tmp_path)
 
 

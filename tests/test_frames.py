@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from support import CENTER_ESTIMATORS, MIXTURES, blobs
 
 import fastcluster_jit as fcj
-from fastcluster_jit._sources.arrays import as_matrix
+from fastcluster_jit._data.arrays import as_matrix
 
 X = blobs(np.random.default_rng(0), 500, 4, dtype=np.float32)
 FRAME = pd.DataFrame(X, columns=list("abcd"))

@@ -9,8 +9,8 @@ from sklearn.base import clone
 from support import METRICS
 
 import fastcluster_jit as fcj
-from fastcluster_jit._kernels import convert
-from fastcluster_jit._kernels.runtime import jobs
+from fastcluster_jit._data.kernels import convert
+from fastcluster_jit._runtime import jobs
 
 
 def read_only(X):

@@ -13,13 +13,13 @@ from support import COVARIANCE_TYPES, DTYPES, METRICS, assert_nearest, blobs, mi
 
 import fastcluster_jit as fcj
 from fastcluster_jit import reference
-from fastcluster_jit._fit.bounded import BoundedLayout
-from fastcluster_jit._fit.costs import runner_up
-from fastcluster_jit._kernels.norms import Squared
-from fastcluster_jit._models import metrics
-from fastcluster_jit._sources.points import Points, Workers
-from fastcluster_jit._sources.repeats import collapse
-from fastcluster_jit._sources.vetting import vet
+from fastcluster_jit._assignment.yinyang import BoundedLayout
+from fastcluster_jit._centers import metrics
+from fastcluster_jit._data.deduplication import collapse
+from fastcluster_jit._data.points import Points, Workers
+from fastcluster_jit._data.validation import vet
+from fastcluster_jit._distances.costs import runner_up
+from fastcluster_jit._distances.kernels.norms import Squared
 
 seeds = st.integers(0, 2**32)
 row_counts = st.sampled_from([1, 2, 15, 63, 64, 65, 257, 1025, 2500]) | st.integers(1, 700)
@@ -27,29 +27,32 @@ cluster_counts = st.sampled_from([1, 2, 3, 5, 16, 17, 33, 70])
 NARROW, WIDE = [1, 2, 3, 5, 8, 9, 15, 16], [17, 31, 32, 33, 67, 130]
 column_counts = st.sampled_from(NARROW + WIDE)
 
-NOT_SMALL = {"_fit.small._MOST_WORK": 0, "_fit.small._MOST_WORK_FOR_MEDIANS": 0}
-NO_COPY = {"_sources.points.SMALL": 0, "_sources.points.COPY_LIMIT": 0}
-SORTED = {"_fit.boxed._SORT_FROM_CLUSTERS": 1, "_fit.boxed._SORT_FROM_ROWS": 1}
-NO_SCREEN = {"_fit.screening._FROM_CLUSTERS": 10**9}
-INT16 = {"_fit.screening._FROM_CLUSTERS": 1, "_fit.screening._INT8_FROM_PRODUCTS": 10**9}
-INT8 = {f"_fit.screening._{name}": 1 for name in ("FROM_CLUSTERS", "INT8_FROM_PRODUCTS", "INT8_FROM_COLUMNS")}
-SCREENED_POOLS = {f"_fit.bounded._SCREEN_FROM_{name}": 1 for name in ("CANDIDATES", "ROW_BYTES")}
-SCREENED_PASS = {"_fit.nearest._screen_pays": lambda points, centers: True}
-BOXED_PASS = {"_fit.nearest._BOXES_FROM_CLUSTERS": 1, "_fit.nearest._BOXES_FROM_ROWS": 1}
+NOT_SMALL = {"_assignment.small._MOST_WORK": 0, "_assignment.small._MOST_WORK_FOR_MEDIANS": 0}
+NO_COPY = {"_data.points.SMALL": 0, "_data.points.COPY_LIMIT": 0}
+SORTED = {"_assignment.filtering._SORT_FROM_CLUSTERS": 1, "_assignment.filtering._SORT_FROM_ROWS": 1}
+NO_SCREEN = {"_assignment.quantisation._FROM_CLUSTERS": 10**9}
+INT16 = {"_assignment.quantisation._FROM_CLUSTERS": 1, "_assignment.quantisation._INT8_FROM_PRODUCTS": 10**9}
+INT8 = {f"_assignment.quantisation._{name}": 1 for name in ("FROM_CLUSTERS", "INT8_FROM_PRODUCTS", "INT8_FROM_COLUMNS")}
+SCREENED_POOLS = {f"_assignment.yinyang._SCREEN_FROM_{name}": 1 for name in ("CANDIDATES", "ROW_BYTES")}
+SCREENED_PASS = {"_assignment.nearest._screen_pays": lambda points, centers: True}
+BOXED_PASS = {"_assignment.nearest._BOXES_FROM_CLUSTERS": 1, "_assignment.nearest._BOXES_FROM_ROWS": 1}
 STRATEGIES = {
-    "unsorted boxes": (NARROW, {"_fit.boxed._SORT_FROM_CLUSTERS": 10**9}),
+    "unsorted boxes": (NARROW, {"_assignment.filtering._SORT_FROM_CLUSTERS": 10**9}),
     "sorted boxes": (NARROW, SORTED),
     "boxes without a copy": (NARROW, SORTED | NO_COPY),
-    "boxes that step aside": (NARROW[3:], SORTED | INT16 | {"_fit.boxed._MOST_PRODUCTS": 0}),
-    "listed bounds": (WIDE, NO_SCREEN | {"_fit.groups._LISTING_STEPS": 0}),
-    "dense bounds": (WIDE, NO_SCREEN | {"_fit.groups._LISTING_STEPS": 1e9}),
-    "two large groups": (WIDE, {"_fit.bounded._MOST_GROUPS": 2}),
+    "boxes that step aside": (NARROW[3:], SORTED | INT16 | {"_assignment.filtering._MOST_PRODUCTS": 0}),
+    "listed bounds": (WIDE, NO_SCREEN | {"_assignment.groups._LISTING_STEPS": 0}),
+    "dense bounds": (WIDE, NO_SCREEN | {"_assignment.groups._LISTING_STEPS": 1e9}),
+    "two large groups": (WIDE, {"_assignment.yinyang._MOST_GROUPS": 2}),
     "bounds without a copy": (WIDE, NO_COPY),
     "int16 screen": (WIDE, INT16 | SCREENED_POOLS),
     "int8 screen": (WIDE, INT8 | SCREENED_POOLS),
 }
 STRATEGIES = {name: (widths, NOT_SMALL | thresholds) for name, (widths, thresholds) in STRATEGIES.items()}
-STRATEGIES["small"] = (NARROW + WIDE, {"_fit.small._MOST_WORK": 10**9, "_fit.small._MOST_WORK_FOR_MEDIANS": 10**9})
+STRATEGIES["small"] = (
+    NARROW + WIDE,
+    {"_assignment.small._MOST_WORK": 10**9, "_assignment.small._MOST_WORK_FOR_MEDIANS": 10**9},
+)
 
 
 @contextlib.contextmanager

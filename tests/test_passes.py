@@ -19,7 +19,7 @@ import fastcluster_jit as fcj
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("fastcluster_jit._sources.blocks.BLOCK_BYTES", 0)  # Blocks then have 2,048 rows.
+    monkeypatch.setattr("fastcluster_jit._io.blocks.BLOCK_BYTES", 0)  # Blocks then have 2,048 rows.
 
 
 def ragged(X):

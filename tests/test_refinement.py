@@ -11,10 +11,10 @@ from support import COVARIANCE_TYPES, METRICS, assert_same_fit, assert_same_part
 
 import fastcluster_jit as fcj
 from fastcluster_jit import reference
-from fastcluster_jit._fit import refinement, thorough
-from fastcluster_jit._fit.coresets import draw_coreset
-from fastcluster_jit._kernels.norms import Squared
-from fastcluster_jit._sources.points import Points, Workers
+from fastcluster_jit._data.points import Points, Workers
+from fastcluster_jit._distances.kernels.norms import Squared
+from fastcluster_jit._kmeans import refinement, thorough
+from fastcluster_jit._seeding.coresets import draw_coreset
 
 
 def load(folder, name):
@@ -218,5 +218,5 @@ def test_a_rehearsed_fit_ends_at_the_step_that_real_ones_do(tol, seed, monkeypat
         return [(fit.n_iter_, fit.converged_, fit.labels_.tolist()) for fit in fits]
 
     rehearsed = endings()
-    monkeypatch.setattr("fastcluster_jit._fit.small._MOST_WORK", 0)
+    monkeypatch.setattr("fastcluster_jit._assignment.small._MOST_WORK", 0)
     assert rehearsed == endings()

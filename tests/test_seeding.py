@@ -50,7 +50,7 @@ def test_draws_have_the_right_probabilities(metric, n_columns, n_trials, rng):
 @pytest.mark.parametrize("n_trials", [1, 2])
 def test_a_pool_shared_by_rounds_keeps_the_probabilities(n_trials, rng):
     X = rng.standard_normal((5, 2)) @ rng.standard_normal((2, 20))
-    with mock.patch("fastcluster_jit._fit.seeding.pool_size", return_value=40):
+    with mock.patch("fastcluster_jit._seeding.plusplus.pool_size", return_value=40):
         assert p_value(fcj.kmeans_plusplus, X, rng.uniform(0.3, 3, 5), 4, n_trials, "euclidean") > 1e-3
 
 

@@ -19,7 +19,7 @@ TARGETS = [
 def test_oracle_on_target(environment, register_bytes):
     code = f"""
         import sys, pytest
-        from fastcluster_jit._kernels.simd.target import REGISTER_BYTES
+        from fastcluster_jit._simd.target import REGISTER_BYTES
         assert {register_bytes} in (None, REGISTER_BYTES)
         chosen = ["-k", "oracle or single_row or solved", "--ignore", {__file__!r}]
         sys.exit(pytest.main(["-xq", "-p", "no:cacheprovider", {str(Path(__file__).parent)!r}, *chosen]))
@@ -30,9 +30,9 @@ def test_oracle_on_target(environment, register_bytes):
 def test_bounds_checks_see_vector_loads():
     code = """
         import numpy as np
-        from fastcluster_jit._fit.costs import own_costs
-        from fastcluster_jit._kernels.norms import Squared
-        from fastcluster_jit._sources.points import Points, Workers
+        from fastcluster_jit._distances.costs import own_costs
+        from fastcluster_jit._distances.kernels.norms import Squared
+        from fastcluster_jit._data.points import Points, Workers
         try:
             own_costs(Points(np.ones((1, 3)), Workers(1)), Squared(), np.ones((1, 3)), np.ones(1, np.int32))
         except MemoryError as error:

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._sources.arrays import (
+from .._data.arrays import (
     as_matrix,
     as_parameter,
     as_weights,
@@ -20,14 +20,14 @@ from .._sources.arrays import (
     require_same_order,
     weighted_sum,
 )
-from .._sources.blocks import Block, Blocks
-from .._sources.frames import names_of
-from .._sources.options import as_count, as_thread_count, as_verbosity, require_enough_rows
-from .._sources.passes import Passes, add, as_blocks
-from .._sources.streams import Stream
+from .._data.frames import names_of
+from .._data.options import as_count, as_thread_count, as_verbosity, require_enough_rows
+from .._io.blocks import Block, Blocks
+from .._io.passes import Passes, add, as_blocks
+from .._io.streams import Stream
 from .batches import Batch
 from .progress import Progress, progress_of
-lazy from . import archive
+lazy from .._io import archive
 
 Data = ArrayLike | Stream  # Dask collections count as array-like.
 Shapes = dict[str, tuple[int, ...]]

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._sources.arrays import as_matrix, as_weights
-from .._sources.csr import Csr
+from .._data.arrays import as_matrix, as_weights
+from .._data.csr import Csr
 
 
 class Batch(NamedTuple):

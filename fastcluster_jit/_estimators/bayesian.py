@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._fit.em import Fitted
-from .._fit.mixture_settings import MixtureSettings
-from .._fit.mixture_starts import Given
-from .._models.covariances import CovarianceType
-from .._models.gaussians import Gaussians, as_factors
-from .._models.priors import LEAST_SHARE, WEIGHT_PRIORS, Confidence, Dirichlet, Prior, Sticks
-from .._sources.arrays import as_parameter
-from .._sources.options import Seed, as_positive, choose
+from .._data.arrays import as_parameter
+from .._data.options import Seed, as_positive, choose
+from .._gaussians.covariances import CovarianceType
+from .._gaussians.model import Gaussians, as_factors
+from .._gaussians.priors import LEAST_SHARE, WEIGHT_PRIORS, Confidence, Dirichlet, Prior, Sticks
+from .._mixture.em import Fitted
+from .._mixture.settings import MixtureSettings
+from .._mixture.starts import Given
 from .base import Shapes
 from .gaussians import MixtureEstimator
 

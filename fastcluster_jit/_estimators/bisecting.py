@@ -7,16 +7,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._fit import distances
-from .._fit.bisecting import Bisection, Tree
-from .._fit.cutting import Cutter, plusplus_pairs, random_pairs
-from .._fit.kmeans import Problem
-from .._fit.lloyd import to_source_order
-from .._fit.loop import Loop
-from .._kernels.norms import Norm
-from .._sources.arrays import as_parameter, as_weights, naming_columns
-from .._sources.options import Seed, as_count, as_generator, as_non_negative, as_workers, choose
-from .._sources.points import Points
+from .._data.arrays import as_parameter, as_weights, naming_columns
+from .._data.options import Seed, as_count, as_generator, as_non_negative, as_workers, choose
+from .._data.points import Points
+from .._distances.kernels.norms import Norm
+from .._kmeans.problem import Problem
+from .._lloyd.lloyd import to_source_order
+from .._loop import Loop
+from .._tree.bisecting import Bisection, Tree, descend
+from .._tree.splits import Cutter, plusplus_pairs, random_pairs
 from .._warn import warn
 from .base import Shapes
 from .centers import CenterEstimator, called_init, check_unused_options, too_few_distinct_rows
@@ -128,7 +127,7 @@ class BisectingKMeans(CenterEstimator):
         tree = tree._replace(centers=problem.to_user(tree.centers))
         found = problem.summary(centers, sizes, solver.loss())
         labels = problem.every_label(
-            to_source_order(problem.points, labels), lambda rows: distances.descend(rows, tree, metric, workers)
+            to_source_order(problem.points, labels), lambda rows: descend(rows, tree, metric, workers)
         )
         if not sizes.all():
             concern = too_few_distinct_rows(np.count_nonzero(sizes), n_clusters)
@@ -137,7 +136,7 @@ class BisectingKMeans(CenterEstimator):
         self._set(attributes | {"n_iter_": max(solver.n_iter, 1), "_tree": tree})
 
     def _labels(self, matrix: np.ndarray) -> np.ndarray:
-        return distances.descend(matrix, self._tree, self._metric(), as_workers(self.n_threads))
+        return descend(matrix, self._tree, self._metric(), as_workers(self.n_threads))
 
     def _state(self) -> dict[str, Any]:
         return {"tree_centers": self._tree.centers, "tree_children": self._tree.children}

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._fit import distances
-from .._fit.kmeans import Clustering
-from .._models.metrics import METRICS, Metric
-from .._sources.arrays import as_centers, as_parameter
-from .._sources.csr import Csr
-from .._sources.options import as_count, as_flag, as_workers, choose
+from .._assignment import prediction
+from .._centers.metrics import METRICS, Metric
+from .._data.arrays import as_centers, as_parameter
+from .._data.csr import Csr
+from .._data.options import as_count, as_flag, as_workers, choose
+from .._kmeans.problem import Clustering
 from .base import Data, Estimator, Shapes
 
 
@@ -91,10 +91,10 @@ class CenterEstimator(Estimator):
         return matrix, centers, self._metric(), as_workers(self.n_threads)
 
     def _labels(self, matrix: np.ndarray) -> np.ndarray:
-        return distances.assign(*self._comparison(matrix), with_distances=False)[0]
+        return prediction.assign(*self._comparison(matrix), with_distances=False)[0]
 
     def _distances(self, matrix: np.ndarray) -> np.ndarray:
-        return distances.transform(*self._comparison(matrix))
+        return prediction.transform(*self._comparison(matrix))
 
     def _costs(self, matrix: np.ndarray) -> np.ndarray:
-        return self._metric().costs(distances.assign(*self._comparison(matrix))[1])
+        return self._metric().costs(prediction.assign(*self._comparison(matrix))[1])

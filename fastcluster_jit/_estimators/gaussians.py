@@ -7,18 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._fit.em import Fitted
-from .._fit.loop import Loop, State
-from .._fit.mixture_search import MIXTURE_SEARCHES
-from .._fit.mixture_settings import MixtureSettings
-from .._fit.mixture_starts import START_METHODS, Given
-from .._kernels.gaussians import Posterior
-from .._models.covariances import COVARIANCE_TYPES, CovarianceType
-from .._models.draws import draw_rows
-from .._models.gaussians import Gaussians, as_factors, as_mixing_weights
-from .._sources.arrays import as_parameter, as_weights, common_dtype
-from .._sources.blocks import Blocks
-from .._sources.options import (
+from .._data.arrays import as_parameter, as_weights, common_dtype
+from .._data.options import (
     Seed,
     as_count,
     as_flag,
@@ -28,7 +18,17 @@ from .._sources.options import (
     as_workers,
     choose,
 )
-from .._sources.passes import Passes
+from .._gaussians.covariances import COVARIANCE_TYPES, CovarianceType
+from .._gaussians.draws import draw_rows
+from .._gaussians.kernels.densities import Posterior
+from .._gaussians.model import Gaussians, as_factors, as_mixing_weights
+from .._io.blocks import Blocks
+from .._io.passes import Passes
+from .._loop import Loop, State
+from .._mixture.em import Fitted
+from .._mixture.search import MIXTURE_SEARCHES
+from .._mixture.settings import MixtureSettings
+from .._mixture.starts import START_METHODS, Given
 from .base import Data, Shapes
 from .iterative import IterativeEstimator
 

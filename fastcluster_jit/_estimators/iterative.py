@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._fit.loop import Loop, State
-from .._sources.arrays import naming_columns
-from .._sources.blocks import Blocks
-from .._sources.passes import Passes
+from .._data.arrays import naming_columns
+from .._io.blocks import Blocks
+from .._io.passes import Passes
+from .._loop import Loop, State
 from .._warn import warn
 from .base import Estimator
 

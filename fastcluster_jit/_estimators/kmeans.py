@@ -8,25 +8,25 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._fit import seeding
-from .._fit.kmeans import Clustering, Problem, Units
-from .._fit.kmeans_solver import KMeansSolver
-from .._fit.loop import Loop, State
-from .._fit.pass_lloyd import PassLloyd
-from .._fit.pass_samples import draw_sample
-from .._fit.refinement import REFINEMENTS, Recipe
-from .._fit.starts import prepared_starts
-from .._models.centers import CenterRule, means
-from .._sources.arrays import as_weights
-from .._sources.blocks import Blocks
-from .._sources.options import Seed, as_count, as_generator, as_non_negative, as_workers, choose
-from .._sources.passes import Passes
+from .._centers.rules import CenterRule, means
+from .._data.arrays import as_weights
+from .._data.options import Seed, as_count, as_generator, as_non_negative, as_workers, choose
+from .._io.blocks import Blocks
+from .._io.passes import Passes
+from .._kmeans.problem import Clustering, Problem, Units
+from .._kmeans.refinement import REFINEMENTS, Recipe
+from .._kmeans.solver import KMeansSolver
+from .._kmeans.starts import prepared_starts
+from .._lloyd.pass_lloyd import PassLloyd
+from .._loop import Loop, State
+from .._seeding import plusplus
+from .._seeding.pass_samples import draw_sample
 from .._warn import warn
 from .base import Data
 from .centers import CenterEstimator, as_start, called_init, check_unused_options, too_few_distinct_rows
 from .iterative import IterativeEstimator
 
-_SEEDERS = {"k-means++": seeding.plusplus_rows, "random": seeding.random_rows}
+_SEEDERS = {"k-means++": plusplus.plusplus_rows, "random": plusplus.random_rows}
 
 
 class KMeansStep(NamedTuple):

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from typing import Any, BinaryIO
 
-from . import archive
+from .._io import archive
 from .bayesian import BayesianGaussianMixture
 from .bisecting import BisectingKMeans
 from .kmeans import KMeans

@@ -7,15 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._fit import distances
-from .._fit.kmeans import vetted
-from .._fit.loop import Loop
-from .._fit.minibatch import Averages, Learner, MiniBatchSolver
-from .._fit.pass_samples import draw_sample
-from .._fit.seeding import draw_evenly
-from .._models.centers import means, medians
-from .._sources.arrays import as_parameter, as_weights, common_dtype, naming_columns, weighted_sum
-from .._sources.options import (
+from .._assignment import prediction
+from .._centers.rules import means, medians
+from .._data.arrays import as_parameter, as_weights, common_dtype, naming_columns, weighted_sum
+from .._data.options import (
     Seed,
     as_count,
     as_flag,
@@ -25,8 +20,13 @@ from .._sources.options import (
     count_weighted,
     require_enough_rows,
 )
-from .._sources.points import Points
-from .._sources.vetting import required
+from .._data.points import Points
+from .._data.sampling import draw_evenly
+from .._data.validation import required
+from .._kmeans.minibatch import Averages, Learner, MiniBatchSolver
+from .._kmeans.problem import vetted
+from .._loop import Loop
+from .._seeding.pass_samples import draw_sample
 from .._warn import warn
 from .base import Data, Shapes
 from .batches import Batch, joined, restored_rows
@@ -195,7 +195,7 @@ class MiniBatchKMeans(CenterEstimator):
         if start is not None:
             helper._n_starts(start)
             if self._metric().unit_rows:
-                start = distances.unit_centers(start, start.dtype, as_workers(1))
+                start = prediction.unit_centers(start, start.dtype, as_workers(1))
             return Averages(start.copy(), np.zeros(n_clusters), math.inf, 0)
         helper.n_clusters = min(n_clusters, n_rows)
         centers, _, sizes, inertia = helper._loop(X, weights).finish().solver.model()
@@ -258,7 +258,7 @@ class MiniBatchKMeans(CenterEstimator):
         wants_labels = as_flag(self.compute_labels, "compute_labels")
         if rows is None or (not wants_labels and averages.usual_cost < math.inf):
             return attributes | {"labels_": None}
-        labels, found = distances.assign(rows.X, centers, metric, as_workers(self.n_threads))
+        labels, found = prediction.assign(rows.X, centers, metric, as_workers(self.n_threads))
         inertia = weighted_sum(metric.costs(found), rows.weights)[0]
         return attributes | {"labels_": labels if wants_labels else None, "inertia_": inertia}
 

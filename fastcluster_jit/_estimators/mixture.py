@@ -5,15 +5,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._fit.em import Fitted, History
-from .._fit.mixture_starts import Given
-from .._fit.scales import Scales
-from .._fit.scores import excess_density, information_criterion
-from .._fit.stepwise import absorb
-from .._models.covariances import CovarianceType
-from .._models.gaussians import Gaussians, as_factors, as_mixing_weights
-from .._sources.arrays import as_parameter, at_least
-from .._sources.options import Seed, as_count, as_positive, as_workers
+from .._data.arrays import as_parameter, at_least
+from .._data.options import Seed, as_count, as_positive, as_workers
+from .._gaussians.covariances import CovarianceType
+from .._gaussians.model import Gaussians, as_factors, as_mixing_weights
+from .._mixture.criteria import excess_density, information_criterion
+from .._mixture.em import Fitted, History
+from .._mixture.scales import Scales
+from .._mixture.starts import Given
+from .._mixture.stepwise import absorb
 from .base import Data, Shapes
 from .batches import joined, restored_rows
 from .gaussians import MixtureEstimator

@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._fit.kmeans_solver import KMeansSolver
-from .._fit.loop import State, run
-from .._fit.mixture_starts import KMeansView, partition_recipe
-from .._fit.paths import rising_path
-from .._fit.refinement import REFINEMENTS, Recipe, Start
-from .._fit.scores import calinski_harabasz, excess_density, mixture_criterion, sampled_silhouette
-from .._sources.arrays import as_matrix, as_weights, naming_columns
-from .._sources.options import as_count, choose
+from .._data.arrays import as_matrix, as_weights, naming_columns
+from .._data.options import as_count, choose
+from .._evaluation.criteria import calinski_harabasz, sampled_silhouette
+from .._kmeans.incremental import rising_path
+from .._kmeans.refinement import REFINEMENTS, Recipe, Start
+from .._kmeans.solver import KMeansSolver
+from .._loop import State, run
+from .._mixture.criteria import excess_density, mixture_criterion
+from .._mixture.starts import KMeansView, partition_recipe
 from .kmeans import KMeans
 from .mixture import GaussianMixture
 

@@ -18,8 +18,8 @@ import fastcluster_jit as fcj
 from .._estimators.kmeans import KMeans
 from .._estimators.loading import load
 from .._estimators.mixture import GaussianMixture
-from .._sources.extras import import_extra
-from .._sources.tables import using_temporary_folder
+from .._io.extras import import_extra
+from .._io.tables import using_temporary_folder
 from . import summaries, tell
 from .outputs import drafts, write_labels
 from .rows import FileRows, counted, scan, tell_omissions, without_identifiers

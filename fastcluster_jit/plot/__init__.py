@@ -1,6 +1,6 @@
 """Pictures of fitted models. Each function draws on `ax`, or on a new figure, and returns the `Axes`."""
 
-from .._sources.extras import import_extra
+from .._io.extras import import_extra
 
 import_extra("matplotlib", "plot", "fcj.plot")
 

@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from numpy.typing import ArrayLike
 
+from .._data.arrays import as_matrix
+from .._data.csr import Csr
+from .._data.options import as_workers
+from .._data.sparse_points import as_points
 from .._estimators.centers import CenterEstimator
 from .._estimators.gaussians import MixtureEstimator
 from .._printable import printable
-from .._sources.arrays import as_matrix
-from .._sources.csr import Csr
-from .._sources.options import as_workers
-from .._sources.sparse_points import as_points
 from .canvas import axes_or_new, draw_histogram, draw_rows, frame_of, palette, show_image
 from .projection import Plane, plane_for
 

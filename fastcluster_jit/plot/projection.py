@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._sources.csr import Csr
+from .._data.csr import Csr
 
 _SAMPLE = 128
 

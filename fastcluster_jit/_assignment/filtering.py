@@ -1,0 +1,88 @@
+"""The layout for few columns: compact tiles, whose boxes rule out most centres."""
+
+import numpy as np
+
+from .._data.buffers import aligned_empty
+from .._data.kernels.rows import TILE
+from .._data.kernels.sorting import SEGMENT, SortRows
+from .._data.points import Points, ceil_div
+from .._distances.kernels.norms import Norm
+from .kernels.candidates import BoxedCandidates
+from .kernels.filtering import FAN, HIGH, LOW, AssignByBoxes, BuildTiles, Tiles
+from .nearest import corner_margin
+from .quantisation import Rounder
+from .yinyang import BoundedAssigner, BoundedLayout
+
+_CHUNK = TILE * FAN * FAN
+_SORT_FROM_CLUSTERS = 16  # With fewer, there is too little to prune to pay for sorting.
+_SORT_FROM_ROWS = 2048
+_MOST_PRODUCTS = 1400  # Of columns and shortlisted centres, for each row.
+
+
+class BoxedLayout:
+    def __init__(self, points: Points, norm: Norm, n_clusters: int, screen: bool) -> None:
+        self.screens = screen and Rounder.suits(points, norm, n_clusters)
+        self._bounded: BoundedLayout | None = None
+        if n_clusters >= _SORT_FROM_CLUSTERS and points.size >= _SORT_FROM_ROWS:
+            index = np.empty(points.size, np.int32)
+            points.run(SortRows(points.rows, index), SEGMENT, 80)
+            points = points.but(index=index)
+        self.points, self.norm = points, norm
+
+        shape = (points.n_tiles, points.n_columns, TILE)
+        uncopied = Tiles(points.rows, np.empty((0, *shape[1:]), points.dtype), np.empty((0, *shape[1:]), np.uint8))
+        self.tiles = uncopied
+        if points.source.dtype.char in "B?" and not points.unit and points.affine is None:
+            if points.may_copy(points.size * points.n_columns):
+                self.tiles = uncopied._replace(packed_bytes=np.empty(shape, np.uint8))
+        elif points.may_copy(points.n_bytes):
+            self.tiles = uncopied._replace(packed=aligned_empty(shape, points.dtype))
+        n_nodes = ceil_div(points.n_tiles, FAN)
+        self.tile_boxes = np.empty((n_nodes, 2, points.n_columns, FAN), points.dtype)
+        points.run(BuildTiles(uncopied, self.tiles, self.tile_boxes), _CHUNK, 10 + 2 * points.n_columns)
+        copy = self.tiles.packed if len(self.tiles.packed) else self.tiles.packed_bytes
+        if len(copy) and points.reading_steps:
+            self.points = points.packed_in(copy)
+
+        corners = np.stack([self.tile_boxes[:, LOW].min(axis=2), self.tile_boxes[:, HIGH].max(axis=2)], axis=1)
+        nodes = np.minimum(np.arange(FAN * ceil_div(n_nodes, FAN)), n_nodes - 1).reshape(-1, FAN)
+        self.node_boxes = np.ascontiguousarray(corners[nodes].transpose(0, 2, 3, 1))
+
+    def _shortlist_length(self, centers: np.ndarray) -> float:
+        """How many centres the boxes of some sample tiles fail to rule out, as the kernel judges them."""
+        nodes, children = np.divmod(self.points.spread_positions(16) // TILE, FAN)
+        low, high = self.tile_boxes[nodes, :, :, children].transpose(1, 0, 2)[:, :, None]
+        rivals = centers[np.square((low + high) / 2 - centers).sum(axis=2).argmin(axis=1), None]
+        corners = np.where(centers > rivals, high, low)
+        handicaps = (np.square(corners - centers) - np.square(corners - rivals)).sum(axis=2)
+        return np.count_nonzero(handicaps <= 0) / len(nodes)
+
+    def assigner(self, centers: np.ndarray) -> BoxedAssigner | BoundedAssigner:
+        """Boxes step aside for bounds where rows fill so many dimensions that they rule out little."""
+        if self.screens and self._bounded is None and centers.size > _MOST_PRODUCTS:
+            self.screens = self._shortlist_length(centers) * centers.shape[1] > _MOST_PRODUCTS
+            self._bounded = BoundedLayout(self.points, self.norm, len(centers), True) if self.screens else None
+        return self._bounded.assigner(centers) if self._bounded else BoxedAssigner(self)
+
+    def most_candidates(self) -> int:
+        return 1024  # Candidates here cost nothing until they are tried.
+
+    def candidates(self, positions: np.ndarray, costs: np.ndarray) -> BoxedCandidates:
+        return BoxedCandidates(self.tiles, self.norm, self.tile_boxes, self.points.gather(positions))
+
+
+class BoxedAssigner:
+    def __init__(self, layout: BoxedLayout) -> None:
+        self._layout, self.points = layout, layout.points
+        n_tiles = layout.points.n_tiles
+        self.labels = np.zeros(n_tiles * TILE, np.int32)
+        self._owners = np.full(n_tiles, -1, np.int32)
+        self._margin = corner_margin(layout.points)
+
+    def assign(self, centers: np.ndarray) -> np.ndarray:
+        layout, points = self._layout, self._layout.points
+        moved = np.empty(points.n_tiles, np.int64)
+        boxes = layout.node_boxes, layout.tile_boxes
+        task = AssignByBoxes(layout.tiles, layout.norm, centers, self._margin, *boxes, self._owners, self.labels, moved)
+        points.run(task, _CHUNK, 2 + centers.size / 32)
+        return moved

@@ -1,0 +1,99 @@
+"""Each row's nearest centre in one pass, by the tile alone or behind boxes or a screen."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.arrays import FLOAT32, FLOAT64
+from .._data.kernels.rows import TILE
+from .._data.points import Points, ceil_div
+from .._distances import sparse
+from .._distances.costs import search_steps
+from .._distances.kernels.assign import Assign
+from .._distances.kernels.norms import Norm
+from .._distances.kernels.paired import Meter
+from .._simd.target import REGISTER_BYTES
+from .groups import CenterGroups
+from .kernels.filtering import FAN, AssignInOrder
+from .kernels.panels import ERROR, SQUARE
+from .kernels.quantisation import LEAST_ERROR
+from .kernels.quantised_search import AssignByScreen
+from .quantisation import Rounder
+
+# A squared distance below this may have lost digits to underflow.
+SMALLEST_COST = {FLOAT32: 1e-30, FLOAT64: 1e-290}
+
+_SCREEN_OVERHEAD = 6e7  # What setting a screen up costs, in bytes of products.
+_MOST_BOXED_COLUMNS = 12
+_BOXES_FROM_CLUSTERS = 32
+_BOXES_FROM_ROWS = 2**14
+
+
+class Nearest(NamedTuple):
+    labels: np.ndarray
+    costs: np.ndarray  # Or their roots.
+    doubtful: bool  # Whether NaN, overflow or underflow puts them in doubt.
+
+
+def nearest(points: Points, norm: Norm, centers: np.ndarray, rooted: bool, with_costs: bool = True) -> Nearest:
+    """Sparse rows must have been vetted. Without `with_costs`, the costs may be left unset."""
+    if not points.sparse and _screen_pays(points, centers) and Rounder.suits(points, norm, len(centers)):
+        found = _nearest_by_screen(points, norm, centers, rooted, with_costs)
+        if found is not None:
+            return found
+    narrow = not points.sparse and points.n_columns <= _MOST_BOXED_COLUMNS
+    boxed = narrow and len(centers) >= _BOXES_FROM_CLUSTERS and points.size >= _BOXES_FROM_ROWS
+    return (_nearest_by_boxes if boxed else nearest_by_tile)(points, norm, centers, rooted)
+
+
+def _screen_pays(points: Points, centers: np.ndarray) -> bool:
+    """Its products cost what 2-byte ones would. Each row, column and cluster costs more, and so does starting."""
+    n_clusters, n_columns = centers.shape
+    rounding = (80 * n_columns + 2000) * (1.5 if REGISTER_BYTES == 64 else 1)  # It gains less from wider registers.
+    saving = centers.size * (centers.itemsize - 2) - rounding - 16 * n_clusters
+    return points.size * saving > _SCREEN_OVERHEAD + 1000 * centers.size
+
+
+def _assignment(points: Points, norm: Norm, centers: np.ndarray, rooted: bool, chunk_size: int) -> Assign:
+    outputs = np.empty(points.size, np.int32), np.empty(points.size, points.dtype), np.zeros(1, bool)
+    return Assign(points.rows, norm, centers, rooted, SMALLEST_COST[points.dtype], chunk_size, *outputs)
+
+
+def nearest_by_tile(points: Points, norm: Norm, centers: np.ndarray, rooted: bool) -> Nearest:
+    if points.sparse:
+        found = sparse.search(points, norm, centers, rooted)
+        return Nearest(found.labels, found.costs, False)
+    steps_per_row = search_steps(centers)
+    task = _assignment(points, norm, centers, rooted, points.chunk_size(steps_per_row))
+    points.run(task, task.chunk_size, steps_per_row)
+    return Nearest(task.labels, task.costs, task.doubtful[0])
+
+
+def corner_margin(points: Points) -> float:
+    """The relative rounding error of a comparison of costs at a box's corner."""
+    return 4.0 * (points.n_columns + 2) * float(np.finfo(points.dtype).eps)
+
+
+def _nearest_by_boxes(points: Points, norm: Norm, centers: np.ndarray, rooted: bool) -> Nearest:
+    n_nodes = min(ceil_div(points.n_tiles, 16 * FAN), 8)
+    exact = _assignment(points, norm, centers, rooted, n_nodes * FAN * TILE)
+    points.run(AssignInOrder(exact, corner_margin(points)), exact.chunk_size, search_steps(centers))
+    return Nearest(exact.labels, exact.costs, exact.doubtful[0])
+
+
+def _nearest_by_screen(
+    points: Points, norm: Norm, centers: np.ndarray, rooted: bool, with_costs: bool
+) -> Nearest | None:
+    """None if a value is out of the screen's range."""
+    rounder = Rounder(points, len(centers))
+    groups = CenterGroups(points, norm, centers, 1, rounder)
+    if not groups.update(centers, rounds=True):
+        return None
+    lengths, errors = np.sqrt(groups.words.view(np.float32)[:, SQUARE]), groups.words.view(np.float32)[:, ERROR]
+    error_share = 1.001 * float((np.maximum(errors - 2 * LEAST_ERROR, 0) / np.maximum(lengths, 1e-30)).max())
+    steps_per_row, rounding = search_steps(centers), rounder.rounding()
+    exact = _assignment(points, norm, centers, rooted, 2 * points.chunk_size(steps_per_row))
+    meter = Meter(points.rows, norm, centers)
+    task = AssignByScreen(exact, meter, rounding, groups.rounded, error_share, groups.groups.margin, with_costs)
+    points.run(task, exact.chunk_size, steps_per_row)
+    return None if rounding.unusable[0] else Nearest(exact.labels, exact.costs, exact.doubtful[0])

@@ -1,0 +1,45 @@
+"""Rounding rows and centres to small integers, whose dot products are two to four times as fast."""
+
+import math
+
+import numpy as np
+
+from .._data.kernels.rows import Rows
+from .._data.points import Points, ceil_div
+from .._distances.kernels.norms import Norm, Squared
+from .._simd.target import DOT_DIGITS
+from .kernels.panels import DIGITS
+from .kernels.quantisation import Rounding, RoundRows
+
+_COLUMNS = range(6, 2**15)  # Wider rows would overflow an int32 dot product.
+_FROM_CLUSTERS = 16
+# With fewer products of k and d, fetching the rows that int8 cannot decide costs more than int8 saves.
+_INT8_FROM_PRODUCTS = 2**15
+_INT8_FROM_COLUMNS = 64
+
+
+class Rounder:
+    """Rounds points about a middle of the rows that outliers do not move."""
+
+    def __init__(self, points: Points, n_clusters: int) -> None:
+        coarse = n_clusters * points.n_columns >= _INT8_FROM_PRODUCTS and points.n_columns >= _INT8_FROM_COLUMNS
+        self.digits = np.empty(0, DOT_DIGITS[-1 if coarse else 0])
+        self.n_words, self._workers = DIGITS + ceil_div(points.n_columns * self.digits.itemsize, 4), points.workers
+        self._origin = np.sort(points.gather(points.spread_positions(15)), axis=0)[7]
+        self._largest_digit = min(np.iinfo(self.digits.dtype).max, math.isqrt((2**31 - 1) // points.n_columns))
+
+    def rounding(self) -> Rounding:
+        return Rounding(self._origin, self.digits, self._largest_digit, np.zeros(1, bool))
+
+    @staticmethod
+    def suits(points: Points, norm: Norm, n_clusters: int) -> bool:
+        wide = points.n_columns in _COLUMNS and n_clusters >= _FROM_CLUSTERS
+        return bool(DOT_DIGITS) and isinstance(norm, Squared) and wide
+
+    def fill(self, words: np.ndarray, rows: Rows) -> bool:
+        """Write a row of words for each row. False if float32 cannot hold their costs."""
+        steps_per_row, rounding = 20 + len(self._origin), self.rounding()
+        chunk_size = Points.chunk_size(steps_per_row)
+        task = RoundRows(rows, rounding, chunk_size, words)
+        self._workers.run(task, ceil_div(rows.size, chunk_size), rows.size * steps_per_row)
+        return not rounding.unusable[0]

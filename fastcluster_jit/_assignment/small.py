@@ -1,0 +1,37 @@
+"""The layout for problems so small that arranging the rows would cost more than it saves."""
+
+import numpy as np
+
+from .._data.points import SMALL, Points, packed_bits
+from .._distances.kernels.norms import Norm, Squared
+from .nearest import nearest_by_tile
+
+# In bytes of rows times clusters. With more, pruning and threads repay a step in Python. Only means are rehearsed.
+_MOST_WORK = 2**25
+_MOST_WORK_FOR_MEDIANS = 2**21
+
+
+def is_small(points: Points, norm: Norm, n_clusters: int) -> bool:
+    work = points.size * (n_clusters + 4) * (points.n_columns + 2) * points.dtype.itemsize
+    most = _MOST_WORK if isinstance(norm, Squared) else _MOST_WORK_FOR_MEDIANS
+    return not points.sparse and points.n_bytes <= SMALL and work <= most
+
+
+class SmallLayout:
+    screens = False
+
+    def __init__(self, points: Points, norm: Norm) -> None:
+        self.points, self.norm = points.compact(), norm
+
+    def assigner(self, centers: np.ndarray) -> PlainAssigner:
+        return PlainAssigner(self.points, self.norm)
+
+
+class PlainAssigner:
+    def __init__(self, points: Points, norm: Norm) -> None:
+        self.points, self._norm, self.labels = points, norm, np.zeros(points.size, np.int32)
+
+    def assign(self, centers: np.ndarray) -> np.ndarray:
+        labels = nearest_by_tile(self.points, self._norm, centers, rooted=False)[0]
+        moved, self.labels[:] = packed_bits(labels != self.labels), labels
+        return moved

@@ -1,0 +1,1 @@
+"""The metrics, their centre rules, and the sums that those rules read."""

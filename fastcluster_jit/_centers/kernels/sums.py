@@ -1,0 +1,77 @@
+"""Moves rows between the running sums of their clusters."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._data.kernels.rows import TILE, Rows, prefetch_row, weight_at
+from ..._runtime.helpers import helper, record
+from ..._runtime.lists import append_bits
+from ..._runtime.scratch import Scratch, empty
+from ..._simd.across import sum_lanes
+from ..._simd.lanes import cast, multiply_add
+from ..._simd.memory import load, registers, store
+
+COUNT, WEIGHT, SCATTER = range(3)
+JOINED, LEFT = range(2)
+_BATCH = 2 * TILE
+
+
+@helper
+def add_offsets(
+    matrix: np.ndarray, row: int, weight: float, centers: np.ndarray, cluster: int, sums: np.ndarray
+) -> float:
+    """Add a row's weighted offset from a centre to that cluster's sums. Returns the offset's squared length."""
+    n_columns = matrix.shape[1]
+    squares = registers(sums, 1, 1)
+    for column in range(0, n_columns, squares.width):
+        values = cast(load(matrix, (row, column), squares, n_columns - column), np.float64)
+        offsets = values - load(centers, (cluster, column), squares)
+        store(sums, (cluster, column), multiply_add(offsets, weight, load(sums, (cluster, column), squares)))
+        squares = multiply_add(offsets, offsets, squares)
+    return sum_lanes(squares)
+
+
+@helper
+def _note(flow: np.ndarray, weight: float, squared: float) -> None:
+    flow[COUNT] += 1
+    flow[WEIGHT] += weight
+    flow[SCATTER] += weight * squared
+
+
+@record
+class Tally(NamedTuple):
+    """Sums are of differences from the centre, in float64, so that an offset costs no precision."""
+
+    rows: Rows
+    weights: np.ndarray  # Empty if all are 1.
+    centers: np.ndarray  # (k, padded d) float64.
+    labels: np.ndarray
+    counted: np.ndarray  # The cluster whose sums hold each row, or -1. It is brought up to date.
+    moved: np.ndarray  # A bit for each row to move.
+    sums: np.ndarray  # (n_chunks, k, padded d): the net change.
+    flows: np.ndarray  # (n_chunks, 2, k, 3): COUNT, WEIGHT and SCATTER of what JOINED and what LEFT.
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        rows, sums, flows = self.rows, self.sums[chunk], self.flows[chunk]
+        positions, matrix = rows.open(_BATCH, scratch)
+        movers = empty(scratch, _BATCH + 16, np.int32)
+        tile, stop = len(self.moved) * chunk // len(self.sums), len(self.moved) * (chunk + 1) // len(self.sums)
+        while tile < stop:
+            count = 0
+            while tile < stop and count < TILE:
+                if self.moved[tile]:
+                    count = append_bits(movers, count, tile * TILE, self.moved[tile])
+                tile += 1
+            store(positions, 0, load(movers, 0, _BATCH))
+            rows.locate(positions, count, matrix)
+            for at in range(count):
+                if len(rows.values):
+                    prefetch_row(matrix, positions[min(at + 6, count - 1)])
+                position, row = movers[at], positions[at]
+                weight = weight_at(self.weights, position)
+                old, new = self.counted[position], self.labels[position]
+                self.counted[position] = new
+                _note(flows[JOINED, new], weight, add_offsets(matrix, row, weight, self.centers, new, sums))
+                if old >= 0:
+                    _note(flows[LEFT, old], weight, add_offsets(matrix, row, -weight, self.centers, old, sums))

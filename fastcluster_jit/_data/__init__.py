@@ -1,0 +1,1 @@
+"""Users' input, checked and turned into the rows that kernels read."""

@@ -1,0 +1,201 @@
+"""`Points`: the rows of an array as kernels see them, with their weights and threads."""
+
+import functools
+import mmap
+from typing import Any
+
+import numpy as np
+
+from .._runtime.threads import Workers
+from .arrays import common_dtype
+from .kernels import convert
+from .kernels.rows import TILE, Rows
+from .kernels.scan import Scan
+
+COPY_LIMIT = 2**30  # No working copy is larger than this many bytes.
+SMALL = 2**22  # An array of up to this many bytes is not worth saving.
+
+NO_INDEX = np.empty(0, np.int32)
+NO_WEIGHTS = np.empty(0, np.float64)
+_NO_LAYOUT = np.empty(0, np.int64)
+_STEPS_PER_CHUNK = 100_000
+
+
+def ceil_div(numerator: int, denominator: int) -> int:
+    return -(-numerator // denominator)
+
+
+def set_bits(words: np.ndarray) -> np.ndarray:
+    """The positions of the bits that are set."""
+    return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
+
+
+def packed_bits(flags: np.ndarray) -> np.ndarray:
+    """A word for each tile of flags."""
+    words = np.zeros(ceil_div(len(flags), TILE), np.int64)
+    words.view(np.uint8)[: ceil_div(len(flags), 8)] = np.packbits(flags, bitorder="little")
+    return words
+
+
+def in_place(matrix: np.ndarray, index: np.ndarray = NO_INDEX) -> Rows:
+    return Rows(matrix, _NO_LAYOUT, index, len(index) or len(matrix))
+
+
+def _is_memory_map(array: Any) -> bool:
+    while array is not None and not isinstance(array, np.memmap | mmap.mmap):
+        array = array.obj if isinstance(array, memoryview) else getattr(array, "base", None)
+    return array is not None
+
+
+class Points:
+    """A view of `source` that may convert, select, normalise or rescale its rows as they are read.
+
+    `index` picks the source row for each position. `source_weights` go with the source rows.
+    `affine` has a shift and a scale for each column.
+    """
+
+    sparse = False
+
+    def __init__(
+        self,
+        source: Any,
+        workers: Workers,
+        dtype: np.dtype | None = None,
+        unit: bool = False,
+        source_weights: np.ndarray | None = None,
+        index: np.ndarray = NO_INDEX,
+        affine: np.ndarray | None = None,
+    ) -> None:
+        self.source, self.workers, self.unit = source, workers, unit
+        self.source_weights, self.index, self.affine = source_weights, index, affine
+        self.dtype = common_dtype(source) if dtype is None else dtype
+        self.size, self.n_columns = len(index) or len(source), source.shape[1]
+        self.rows = self._kernel_rows()
+
+    def _kernel_rows(self) -> Any:
+        source, flags, plain = self.source, self.source.flags, not self.unit and self.affine is None
+        self._clean = source.dtype == self.dtype and flags.c_contiguous and flags.aligned and plain
+        convert.converter(self.dtype)  # Loaded for clean rows too, so that a new layout never has to compile.
+        if self._clean:
+            return in_place(source, self.index)
+        return self._converted(source, self.index, self.affine, self.unit)
+
+    def _converted(self, array: np.ndarray, index: np.ndarray, affine: np.ndarray | None, unit: bool) -> Rows:
+        layout = convert.describe(array, self.dtype, affine, unit)
+        return Rows(np.empty((0, self.n_columns), self.dtype), layout, index, self.size)
+
+    def but(self, **changes: Any) -> Points:
+        fields = ("source", "workers", "dtype", "unit", "source_weights", "index", "affine")
+        return type(self)(**{field: getattr(self, field) for field in fields} | changes)
+
+    def packed_in(self, tiles: np.ndarray) -> Points:
+        """The same points, which kernels will read from this packed copy of them."""
+        points = self.but()
+        points.rows = self._converted(tiles, NO_INDEX, None, False)
+        return points
+
+    def copied(self) -> Points:
+        """The same points, converted once and for all if they need converting and a copy is allowed."""
+        return self if len(self.rows.values) or not self.may_copy(self.n_bytes) else self.compact()
+
+    def compact(self) -> Points:
+        """The same points, read from one clean matrix in their order."""
+        if len(self.rows.values) and not len(self.rows.selection):
+            return self
+        points = self.but()
+        points.rows = in_place(self.gather_all())
+        return points
+
+    def slab(self, start: int, stop: int) -> Points:
+        """Consecutive rows, without their weights."""
+        if len(self.index):
+            return self.but(index=self.index[start:stop], source_weights=None)
+        return self.but(source=self.source[start:stop], source_weights=None)
+
+    def take(self, positions: np.ndarray) -> Points:
+        taken = self.but(index=self.source_rows(positions).astype(np.int32, copy=False))
+        if not self.sparse and not self._clean and len(self.rows.values):
+            in_copy = self.rows.selection[positions] if len(self.rows.selection) else positions
+            taken.rows = in_place(self.rows.values, in_copy.astype(np.int32, copy=False))
+        return taken
+
+    def source_rows(self, positions: np.ndarray) -> np.ndarray:
+        return self.index[positions] if len(self.index) else positions
+
+    @functools.cached_property
+    def weights(self) -> np.ndarray:
+        """By position. Empty if all are 1."""
+        if self.source_weights is None:
+            return NO_WEIGHTS
+        return self.source_weights[self.index] if len(self.index) else self.source_weights
+
+    @functools.cached_property
+    def total_weight(self) -> float:
+        return float(self.weights.sum()) if len(self.weights) else float(self.size)
+
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        return values * self.weights if len(self.weights) else values
+
+    @property
+    def n_tiles(self) -> int:
+        return ceil_div(self.size, TILE)
+
+    @property
+    def entries_per_row(self) -> float:
+        return self.n_columns
+
+    @property
+    def n_bytes(self) -> int:
+        """The size of a clean copy."""
+        return self.size * self.n_columns * self.dtype.itemsize
+
+    def may_copy(self, n_bytes: int) -> bool:
+        """Whether a working copy of this size is allowed. Bytes are never copied into anything wider."""
+        if n_bytes <= SMALL:
+            return True
+        widens_bytes = self.source.itemsize == 1 and n_bytes > self.source.nbytes
+        return n_bytes <= COPY_LIMIT and not widens_bytes and not _is_memory_map(self.source)
+
+    @property
+    def reading_steps(self) -> int:
+        """What it costs to read a row, beyond that of a clean row in order."""
+        return (0 if len(self.rows.values) else 6 + 3 * self.n_columns) + (20 if len(self.rows.selection) else 0)
+
+    @staticmethod
+    def chunk_size(steps_per_row: float) -> int:
+        """Rows per chunk: a whole number of tiles that is worth handing to a thread."""
+        return TILE * max(1, int(_STEPS_PER_CHUNK / (TILE * steps_per_row)))
+
+    def run(self, task: Any, chunk_size: int, steps_per_row: float, wave: int | None = None) -> None:
+        self.workers.run(task, ceil_div(self.size, chunk_size), self.size * (steps_per_row + self.reading_steps), wave)
+
+    def scan(self, small: float = 0.0, each_row: bool = False, copy: bool = False) -> Scan:
+        steps_per_row = 1 + self.n_columns / 2
+        chunk_size = self.chunk_size(steps_per_row)
+        task = Scan(
+            self.rows,
+            chunk_size,
+            int(self.dtype.type(small).view(f"i{self.dtype.itemsize}")),
+            each_row or copy or len(self.rows.selection) > 0,
+            np.empty((self.size if copy else 0, self.n_columns), self.dtype),
+            np.empty((ceil_div(self.size, chunk_size), 3), f"i{self.dtype.itemsize}"),
+            np.zeros(self.n_tiles, np.int64),
+        )
+        self.run(task, chunk_size, steps_per_row)
+        return task
+
+    def gather(self, positions: np.ndarray) -> np.ndarray:
+        """A clean copy of some rows."""
+        if self._clean:
+            return self.source.take(self.source_rows(positions), axis=0)
+        return self.take(positions).gather_all() if len(positions) else np.empty((0, self.n_columns), self.dtype)
+
+    def gather_all(self) -> np.ndarray:
+        return self.scan(copy=True).copy
+
+    def copy_of(self, positions: np.ndarray) -> Any:
+        """As `gather`, but sparse if the rows are."""
+        return self.gather(positions)
+
+    def spread_positions(self, count: int) -> np.ndarray:
+        return np.arange(count) * self.size // count

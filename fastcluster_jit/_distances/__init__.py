@@ -1,0 +1,1 @@
+"""Costs from rows to centres, with no pruning."""

@@ -1,0 +1,74 @@
+"""Costs from rows to given centres: their own, the next nearest, or all."""
+
+import numpy as np
+
+from .._data.arrays import FLOAT32, FLOAT64
+from .._data.points import Points, ceil_div, in_place
+from .._runtime.threads import Workers
+from . import sparse
+from .kernels.assign import RunnerUp, Transform
+from .kernels.norms import Norm
+from .kernels.paired import Meter, OwnCosts
+from .kernels.sparse_costs import SparseMeter
+
+_TINY = {dtype: np.finfo(dtype).tiny for dtype in (FLOAT32, FLOAT64)}
+
+
+def rounding_cost(dtype: np.dtype) -> float:
+    """The squared distance that rounding can put between equal vectors of length 1, or between them and their mean."""
+    return max(4 * float(np.finfo(dtype).eps), 1e-12) ** 2
+
+
+def search_steps(centers: np.ndarray) -> float:
+    return 4 + centers.shape[1] / 2 + (centers.size + 2 * len(centers)) / 32
+
+
+def side_steps(points: Points) -> float:
+    """The work of finding which of two centres a row is nearer to."""
+    return points.entries_per_row * (4 if points.sparse else 0.25)
+
+
+def meter_for(points: Points, norm: Norm, centers: np.ndarray) -> Meter | SparseMeter:
+    return sparse.sparse_meter(points, norm, centers) if points.sparse else Meter(points.rows, norm, centers)
+
+
+def own_costs(points: Points, norm: Norm, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    steps_per_row = 10 + points.entries_per_row * (4 if points.sparse else 0.5)
+    chunk_size, costs = points.chunk_size(steps_per_row), np.empty(points.size, points.dtype)
+    points.run(OwnCosts(meter_for(points, norm, centers), labels, chunk_size, costs), chunk_size, steps_per_row)
+    return costs
+
+
+def drift_bounds(before: np.ndarray, after: np.ndarray, norm: Norm, workers: Workers) -> np.ndarray:
+    """An upper bound on how far each centre has moved, which allows for rounding and underflow."""
+    costs, chunk_size = np.empty(len(after), after.dtype), 8 * ceil_div(2**14, after.shape[1])
+    task = OwnCosts(Meter(in_place(after), norm, before), np.arange(len(after), dtype=np.int32), chunk_size, costs)
+    workers.run(task, ceil_div(len(after), chunk_size), after.size)
+    return (costs + _TINY[after.dtype] * after.shape[1]) ** (1 / norm.power) * (1 + rounding_margin(after))
+
+
+def runner_up(points: Points, norm: Norm, centers: np.ndarray, own_labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's nearest centre other than its own, and its cost."""
+    if points.sparse:
+        found = sparse.search(points, norm, centers, excluded=own_labels)
+        return found.labels, found.costs
+    steps_per_row = search_steps(centers)
+    chunk_size = points.chunk_size(steps_per_row)
+    labels, costs = np.empty(points.size, np.int32), np.empty(points.size, points.dtype)
+    points.run(RunnerUp(points.rows, norm, centers, own_labels, chunk_size, labels, costs), chunk_size, steps_per_row)
+    return labels, costs
+
+
+def all_costs(points: Points, norm: Norm, centers: np.ndarray, rooted: bool) -> np.ndarray:
+    costs = np.empty((points.size, len(centers)), points.dtype)
+    if points.sparse:
+        return sparse.search(points, norm, centers, rooted, table=costs).table
+    steps_per_row = 4 + len(centers) + centers.size / 32
+    chunk_size = points.chunk_size(steps_per_row)
+    points.run(Transform(points.rows, norm, centers, rooted, chunk_size, costs), chunk_size, steps_per_row)
+    return costs
+
+
+def rounding_margin(centers: np.ndarray) -> float:
+    """The relative rounding error of a distance."""
+    return (centers.shape[1] + 8) * float(np.finfo(centers.dtype).eps)

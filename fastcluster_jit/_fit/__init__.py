@@ -1,1 +1,0 @@
-"""Seeding, Lloyd's algorithm, EM, and the loop that runs them."""

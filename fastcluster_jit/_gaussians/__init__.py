@@ -1,0 +1,1 @@
+"""Gaussian components: their covariances, densities, moments and priors."""

@@ -1,1 +1,0 @@
-"""Numba kernels. Nothing outside this package imports Numba."""

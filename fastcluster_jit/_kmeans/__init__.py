@@ -1,0 +1,1 @@
+"""A whole k-means fit: its settings, starts and local searches."""

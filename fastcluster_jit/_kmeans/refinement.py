@@ -1,0 +1,111 @@
+"""Joins seeding, Lloyd's algorithm and a search into one solver."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._assignment.layouts import Layout, arrange
+from .._centers.rules import CenterRule
+from .._lloyd.fused import Rehearsal, can_rehearse
+from .._lloyd.lloyd import Lloyd
+from .._seeding.coresets import as_sample, draw_coreset, sample_size
+from .._seeding.plusplus import Seeder, merge_equal_directions, plusplus_rows
+from .swaps import swap_centers
+from .thorough import search_thoroughly
+
+Search = Callable[[Any], Any]  # From a converged `Lloyd` or `Rehearsal` to one that is no worse.
+
+_SAMPLE_TOL = 5e-3
+_LOOSENING = 50  # A search begins once the centres have converged to this many times `tol`.
+_MOST_SPARSE_COLUMNS = 1024  # With more, as in text, the search takes several times as long as the fit.
+
+
+def _has_too_few_rows(run: Any) -> bool:
+    return run.converged and not run.cluster_weights().all()
+
+
+class Start(NamedTuple):
+    centers: np.ndarray
+    search: Search | None = None
+
+
+class Recipe(NamedTuple):
+    """What is the same for every start of a fit."""
+
+    layout: Layout
+    n_clusters: int
+    rule: CenterRule
+    descends: bool
+    tol: float
+    max_iter: int
+    rng: np.random.Generator
+
+    def lloyd(self, centers: np.ndarray) -> Lloyd:
+        return Lloyd(self.layout, self.rule, centers, self.tol, self.descends)
+
+    def rehearsal(self, centers: np.ndarray) -> Rehearsal | None:
+        """None unless the problem is small, and its centres are plain means."""
+        points = self.layout.points
+        if not can_rehearse(points, self.layout.norm, self.rule, len(centers)):
+            return None
+        return Rehearsal(points, centers, self.tol).run(self.max_iter)
+
+    def settled(self, centers: np.ndarray) -> Lloyd | Rehearsal:
+        """A run to its end, for when no step needs to be seen."""
+        rehearsal = self.rehearsal(centers)
+        if rehearsal and not rehearsal.has_empty_cluster:
+            return rehearsal
+        return self.lloyd(centers).run(self.max_iter)
+
+    def loosened(self) -> Recipe:
+        return self._replace(tol=max(self.tol, _SAMPLE_TOL))
+
+    def before_a_search(self) -> Recipe:
+        return self._replace(tol=min(_LOOSENING * self.tol, self.loosened().tol))
+
+    def on_sample(self) -> Recipe | None:
+        """None if a sample would not be much smaller than the whole."""
+        points, norm = self.layout.points, self.layout.norm
+        size = sample_size(points, self.n_clusters)
+        if size is None:
+            return None
+        sample = as_sample(points, *draw_coreset(points, norm, self.n_clusters, size, self.rng))
+        return self.loosened()._replace(layout=arrange(sample, norm, self.n_clusters, self.layout.screens))
+
+    def plain(self, seed: Seeder) -> Start:
+        centers = seed(self.layout, self.n_clusters, self.rng)
+        return Start(merge_equal_directions(centers) if self.layout.points.unit else centers)
+
+    def automatic(self, seed: Seeder) -> Start:
+        """On many rows, the search comes first and runs on a sample. Otherwise it follows convergence."""
+        if self.layout.points.sparse and self.layout.points.n_columns > _MOST_SPARSE_COLUMNS:
+            return self.plain(seed)
+        small = self.on_sample()
+        if small is None:
+            return Start(self.plain(seed).centers, self.short_search)
+        run = small.settled(small.plain(seed).centers)
+        return Start((self.short_search(run) if run.converged else run).centers)
+
+    def thorough(self, seed: Seeder) -> Start:
+        return Start(self.automatic(seed).centers, self.long_search)
+
+    def short_search(self, run: Any) -> Any:
+        return run if _has_too_few_rows(run) else swap_centers(run, self.rng)
+
+    def long_search(self, run: Any) -> Lloyd:
+        def converged(run: Lloyd | Rehearsal) -> Lloyd:
+            return (run if isinstance(run, Lloyd) else self.lloyd(run.centers)).resume(self.tol).run(self.max_iter)
+
+        found = converged(self.short_search(run))
+        if _has_too_few_rows(found):
+            return found
+        return search_thoroughly(found, self.rng, lambda: converged(self.finish(self.automatic(plusplus_rows))))
+
+    def finish(self, start: Start) -> Lloyd | Rehearsal:
+        if start.search is None:
+            return self.settled(start.centers)
+        return start.search(self.before_a_search().settled(start.centers))
+
+
+REFINEMENTS = {None: Recipe.plain, "auto": Recipe.automatic, "thorough": Recipe.thorough}

@@ -1,0 +1,1 @@
+"""Lloyd's algorithm, for rows in memory and in passes."""

@@ -1,0 +1,1 @@
+"""A whole mixture fit: its settings, starts and EM."""

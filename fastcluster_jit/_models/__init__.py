@@ -1,1 +1,0 @@
-"""Metrics, covariance types and the statistics that passes gather."""

@@ -1,0 +1,72 @@
+"""Working arrays for one chunk of a task. They are freed when the chunk ends."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+
+from .._simd.block import call
+
+Scratch = Any  # Points to the head of a linked list of allocations.
+SCRATCH = types.CPointer(types.voidptr)
+
+_CACHE_LINE = 64
+
+
+@intrinsic
+def empty(typing_context: Any, scratch: Any, shape: Any, dtype: Any) -> Any:
+    """An uninitialised array that starts on a cache line."""
+    extents = tuple(shape) if isinstance(shape, types.BaseTuple) else (shape,)
+    element = dtype.dtype if isinstance(dtype, types.DType) else dtype.instance_type
+    array_type = types.Array(element, len(extents), "C")
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        head, given = args[0], cgutils.unpack_tuple(builder, args[1]) if extents != (shape,) else [args[1]]
+        sizes = [context.cast(builder, *size, types.intp) for size in zip(given, extents, strict=True)]
+        strides = [cgutils.intp_t(element.bitwidth // 8)]
+        for size in reversed(sizes):
+            strides.insert(0, builder.mul(strides[0], size))
+        n_bytes = builder.add(strides.pop(0), cgutils.intp_t(2 * _CACHE_LINE))
+        memory = call(builder, "malloc", cgutils.voidptr_t, n_bytes)
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, memory)):
+            context.call_conv.return_user_exc(builder, MemoryError, ())
+        builder.store(builder.load(head), builder.bitcast(memory, head.type))
+        builder.store(memory, head)
+        gap = builder.and_(builder.neg(builder.ptrtoint(memory, cgutils.intp_t)), cgutils.intp_t(_CACHE_LINE - 1))
+        data = builder.gep(memory, [builder.add(gap, cgutils.intp_t(_CACHE_LINE))])
+        array = context.make_array(array_type)(context, builder)
+        populate_array(array, builder.bitcast(data, array.data.type), sizes, strides, strides[-1], None)
+        return array._getvalue()
+
+    return array_type(scratch, shape, dtype), generate
+
+
+@intrinsic
+def flat(typing_context: Any, matrix: Any) -> Any:
+    """A 1-D view. Numba's `reshape` needs reference counts."""
+    flat_type = matrix.copy(ndim=1)
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        source = context.make_array(matrix)(context, builder, args[0])
+        view = context.make_array(flat_type)(context, builder)
+        populate_array(view, source.data, [source.nitems], [source.itemsize], source.itemsize, None)
+        return view._getvalue()
+
+    return flat_type(matrix), generate
+
+
+def emit_release(builder: ir.IRBuilder, head: ir.Value) -> None:
+    """Emit the loop that frees every allocation on the list."""
+    test, free, done = (builder.append_basic_block() for _ in range(3))
+    builder.branch(test)
+    builder.position_at_end(test)
+    memory = builder.load(head)
+    builder.cbranch(cgutils.is_null(builder, memory), done, free)
+    builder.position_at_end(free)
+    builder.store(builder.load(builder.bitcast(memory, head.type)), head)
+    call(builder, "free", ir.VoidType(), memory)
+    builder.branch(test)
+    builder.position_at_end(done)

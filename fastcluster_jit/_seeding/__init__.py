@@ -1,0 +1,1 @@
+"""First centres, and the samples that stand in for many rows."""

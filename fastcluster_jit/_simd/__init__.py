@@ -1,0 +1,1 @@
+"""Vector registers as small matrices, from which kernels are written."""

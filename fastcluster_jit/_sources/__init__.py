@@ -1,1 +1,0 @@
-"""Input checks, and the rows that a pass reads."""

@@ -1,0 +1,1 @@
+"""Bisecting k-means, and the tree that it leaves."""

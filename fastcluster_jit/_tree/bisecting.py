@@ -1,0 +1,154 @@
+"""Bisecting k-means: the worst cluster is cut in two, again and again.
+
+How a cluster is cut does not depend on the others. So all whose turn may soon come are cut together,
+and each cut waits until its turn does come.
+"""
+
+import heapq
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .._assignment.prediction import in_common_dtype, in_range
+from .._centers.metrics import Metric
+from .._centers.sparse_sums import sums_of
+from .._data.members import list_members
+from .._data.points import NO_INDEX, Points
+from .._distances.costs import meter_for, own_costs, rounding_cost, side_steps
+from .._distances.kernels.norms import Norm
+from .._runtime.threads import Workers
+from .kernels.descend import Descend
+from .splits import Cutter
+
+_SOON = 1 / 3  # A cluster's turn may soon come if its score is this share of the best.
+_MOST_FAILURES = 3
+_BATCH_BYTES = 2**24  # A batch's rows and centres stay in cache from one iteration to the next.
+
+
+class _Node:
+    __slots__ = ("center", "cost", "halves", "n_failures", "positions", "weight")
+
+    def __init__(self, positions: np.ndarray, center: np.ndarray, cost: float, weight: float) -> None:
+        self.positions, self.center, self.cost, self.weight = positions, center, cost, weight
+        self.halves: tuple[_Node, _Node] | None = None
+        self.n_failures = 0
+
+
+class Tree(NamedTuple):
+    centers: np.ndarray  # For each node. The root is first.
+    children: np.ndarray  # See `Descend`.
+
+    def descend(self, points: Points, norm: Norm) -> np.ndarray:
+        steps_per_row = len(self.children).bit_length() * (15 + side_steps(points))
+        chunk_size, labels = points.chunk_size(steps_per_row), np.empty(points.size, np.int32)
+        task = Descend(meter_for(points, norm, self.centers), self.children, chunk_size, labels)
+        points.run(task, chunk_size, steps_per_row)
+        return labels
+
+
+class Bisection:
+    """A solver whose step is one batch of cuts, and every turn that those allow."""
+
+    cycling = False
+
+    def __init__(self, points: Points, cutter: Cutter, n_clusters: int, inertia: Callable[[float], float]) -> None:
+        self._inertia, self.most_steps = inertia, n_clusters * (1 + 2 * _MOST_FAILURES)
+        self.points, self._cutter, self._n_clusters = points.copied(), cutter, n_clusters
+        # The root's own centre and cost are found only if it is never cut.
+        first_row = points.gather(np.zeros(1, np.intp))[0]
+        root = _Node(np.arange(points.size, dtype=np.int32), first_row, np.inf, points.total_weight)
+        self._nodes, self._children = [root], [-1]
+        self._waiting: list[tuple[float, int]] = []
+        self._enqueue(0)
+        self.n_iter, self.converged = 0, False
+
+    def _enqueue(self, number: int) -> None:
+        node = self._nodes[number]
+        rounding = rounding_cost(self.points.dtype) * node.weight if self.points.unit else 0
+        if node.cost > rounding and len(node.positions) > 1 and node.n_failures < _MOST_FAILURES:
+            heapq.heappush(self._waiting, (-(node.weight if self._cutter.by_size else node.cost), number))
+
+    @property
+    def _n_turns_left(self) -> int:
+        return self._n_clusters - (len(self._nodes) + 1) // 2
+
+    def _cut(self, batch: list[_Node]) -> None:
+        positions = np.concatenate([node.positions for node in batch])
+        parents = np.arange(len(batch), dtype=np.int32).repeat([len(node.positions) for node in batch])
+        points = self.points if len(self._nodes) == 1 else self.points.take(positions)
+        cuts = self._cutter.cut(points, parents, len(batch))
+        members, ends = list_members(points, cuts.labels, 2 * len(batch))
+        positions, ends, self.n_iter = positions.take(members), ends.tolist(), max(self.n_iter, cuts.n_iter)
+        spans = [positions[start:stop] for start, stop in itertools.pairwise(ends)]
+        halves = list(map(_Node, spans, cuts.centers, cuts.costs.tolist(), cuts.weights.tolist(), strict=True))
+        for node, first, second in zip(batch, halves[::2], halves[1::2], strict=True):
+            if len(first.positions) and len(second.positions):
+                node.halves = first, second
+            else:
+                node.n_failures += 1
+
+    def _batches(self, nodes: list[_Node]) -> Iterator[list[_Node]]:
+        points = self.points
+        row_bytes, pair_bytes = 24 + points.entries_per_row * points.dtype.itemsize, 64 * points.n_columns
+        ends = np.cumsum([len(node.positions) * row_bytes + pair_bytes for node in nodes]) // _BATCH_BYTES
+        for _, members in itertools.groupby(range(len(nodes)), ends.tolist().__getitem__):
+            yield [nodes[at] for at in members]
+
+    def step(self, last: bool) -> None:
+        waiting, nodes, soon = self._waiting, self._nodes, list[int]()
+        threshold = waiting[0][0] * _SOON if waiting else 0
+        while waiting and waiting[0][0] <= threshold and len(soon) < self._n_turns_left:
+            soon.append(heapq.heappop(waiting)[1])
+        for batch in self._batches([nodes[number] for number in sorted(soon) if nodes[number].halves is None]):
+            self._cut(batch)
+        for number in soon:
+            self._enqueue(number)
+        while self._n_turns_left and waiting and (halves := nodes[waiting[0][1]].halves):
+            number = heapq.heappop(waiting)[1]
+            self._children[number], nodes[number].positions = len(nodes), NO_INDEX
+            for half in halves:
+                nodes.append(half)
+                self._children.append(-1)
+                self._enqueue(len(nodes) - 1)
+        self.converged = not (self._n_turns_left and waiting)
+        if self.converged and len(nodes) == 1:
+            self._settle_root()
+
+    def _settle_root(self) -> None:
+        root, points, labels = self._nodes[0], self.points, np.zeros(self.points.size, np.int32)
+        self._cutter.rule(sums_of(points, root.center[None], labels), root.center[None], np.zeros(1, np.intp))
+        costs = own_costs(points, self._cutter.norm, root.center[None], labels)
+        root.cost = float(points.weighted(costs).sum(dtype=float))
+
+    def loss(self) -> float:
+        return sum(node.cost for node, child in zip(self._nodes, self._children, strict=True) if child < 0)
+
+    def objective(self) -> float:
+        return self._inertia(self.loss())
+
+    def model(self) -> tuple[Tree, np.ndarray, np.ndarray, np.ndarray]:
+        """The tree, a label for each position, and each cluster's centre and weight. Leaves count left to right."""
+        children, leaves, unvisited = np.array(self._children, np.int32), list[_Node](), [0]
+        while unvisited:
+            number = unvisited.pop()
+            if self._children[number] < 0:
+                children[number] = ~len(leaves)
+                leaves.append(self._nodes[number])
+            else:
+                unvisited += [self._children[number] + 1, self._children[number]]
+        labels = np.empty(self.points.size, np.int32)
+        for label, leaf in enumerate(leaves):
+            labels[leaf.positions] = label
+        n_missing = self._n_clusters - len(leaves)
+        centers = np.array([leaf.center for leaf in leaves + leaves[:1] * n_missing])
+        weights = np.array([leaf.weight for leaf in leaves] + [0.0] * n_missing)
+        return Tree(np.array([node.center for node in self._nodes]), children), labels, centers, weights
+
+
+def descend(X: np.ndarray, tree: Tree, metric: Metric, workers: Workers) -> np.ndarray:
+    points, centers, _, zero_rows = in_range(*in_common_dtype(X, tree.centers, metric, workers))
+    labels = tree._replace(centers=centers).descend(points, metric.norm)
+    labels[zero_rows] = 0
+    return labels
