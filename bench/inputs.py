@@ -53,16 +53,33 @@ def standardise(X: np.ndarray) -> np.ndarray:
     return (X - X.mean(axis=0)) / X.std(axis=0)
 
 
-def _pixels() -> np.ndarray:
-    from skimage import data
+def _read_picture(name: str) -> np.ndarray:
+    return getattr(importlib.import_module("skimage.data"), name)()
 
-    return data.retina().reshape(-1, 3) / 255
+
+def picture(name: str) -> np.ndarray:
+    """One of scikit-image's, which has no build for Python 3.15 and so lives with the peers."""
+    path = CACHE / f"picture-{name}.npy"
+    if not path.exists():
+        with Worker(1, "scikit-image") as worker:
+            _store(path, worker.call(_read_picture, name))
+    return np.load(path)
+
+
+def _store(path: Path, array: np.ndarray) -> None:
+    CACHE.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(f".{os.getpid()}.npy")  # an interrupted build must not look finished
+    np.save(draft, array)
+    draft.replace(path)
+
+
+def _pixels() -> np.ndarray:
+    return picture("retina").reshape(-1, 3) / 255
 
 
 def _patches(side: int, *, grey: bool) -> np.ndarray:
-    from skimage import color, data
-
-    image = color.rgb2gray(data.astronaut()) if grey else data.astronaut() / 255
+    image = picture("astronaut") / 255
+    image = image @ [0.2125, 0.7154, 0.0721] if grey else image
     windows = np.lib.stride_tricks.sliding_window_view(image, (side, side), axis=(0, 1))
     return windows.reshape(windows.shape[0] * windows.shape[1], -1)
 
@@ -174,10 +191,7 @@ def locate(name: str) -> Path:
             X = BUILDERS[name]()
         except (ImportError, OSError, NoResult, subprocess.CalledProcessError) as error:
             raise MissingInput(str(error)) from error
-        CACHE.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}.npy")  # an interrupted build must not look finished
-        np.save(draft, np.ascontiguousarray(X, np.float32))
-        draft.replace(path)
+        _store(path, np.ascontiguousarray(X, np.float32))
     return path
 
 

@@ -10,10 +10,8 @@ from bench import inputs
 
 
 def _photos(n: int, d: int, rng: np.random.Generator) -> np.ndarray:
-    from skimage import data
-
     side, parts = math.ceil(math.sqrt(d / 3)), []
-    for image in (data.coffee(), data.chelsea(), data.immunohistochemistry(), data.hubble_deep_field()):
+    for image in map(inputs.picture, ("coffee", "chelsea", "immunohistochemistry", "hubble_deep_field")):
         windows = np.lib.stride_tricks.sliding_window_view(image, (side, side, 3))[:, :, 0]
         places = (rng.integers(size, size=n // 4 + 1) for size in windows.shape[:2])
         parts.append(windows[tuple(places)].reshape(n // 4 + 1, -1)[:, :d])
