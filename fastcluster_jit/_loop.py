@@ -1,22 +1,54 @@
 """The one convergence loop: iteration counts, stopping, and restarts."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, Protocol, Self
+
+from ._runtime.threads import in_order
 
 
-class Solver[Model](Protocol):
-    converged: bool
-    cycling: bool  # The state has repeated, so more steps cannot help.
+class Solver[Model](ABC):
+    converged = False
+    cycling = False  # The state has repeated, so more iterations cannot help.
 
-    def step(self, last: bool) -> None: ...
+    @abstractmethod
+    def advance(self, n: int, last: bool) -> int:
+        """Run up to `n` iterations, and return their number. `last` says that no more will be allowed.
 
-    def objective(self) -> float: ...
+        The result does not depend on how the iterations are shared out among calls.
+        """
 
+    def run(self, max_iter: int) -> Self:
+        self.advance(max_iter, last=True)
+        return self
+
+    @property
+    def stopped(self) -> bool:
+        return self.converged or self.cycling
+
+    @abstractmethod
     def loss(self) -> float:
         """The objective, signed so that less is better."""
-        ...
 
+    def objective(self) -> float:
+        return self.loss()
+
+    @abstractmethod
     def model(self) -> Model: ...
+
+
+class StepSolver[Model](Solver[Model]):
+    """A solver that takes its iterations one at a time."""
+
+    @abstractmethod
+    def step(self, last: bool) -> None: ...
+
+    def advance(self, n: int, last: bool) -> int:
+        for count in range(n):
+            if self.converged or self.cycling:
+                return count
+            self.step(last and count == n - 1)
+        return n
 
 
 class State[Model](NamedTuple):
@@ -25,30 +57,48 @@ class State[Model](NamedTuple):
     solver: Solver[Model]
 
 
+class Observer(Protocol):
+    def on_iteration(self, loop: Loop, state: State) -> None: ...
+
+    def on_end(self, loop: Loop) -> None: ...
+
+
 class Loop[Model]:
-    """Iterating runs each start to its end, and yields after every iteration. `best` is the best ended start."""
+    """Runs each start to its end, and keeps the `best`. Starts that share no state may take `n_threads` at once."""
 
     best: State[Model]
 
-    def __init__(self, make_solver: Callable[[], Solver[Model]], n_starts: int, max_iter: int) -> None:
-        self._make_solver, self.n_starts, self.max_iter = make_solver, n_starts, max_iter
+    def __init__(self, starts: Sequence[Callable[[], Solver[Model]]], max_iter: int, n_threads: int = 1) -> None:
+        self.starts, self.max_iter, self._n_threads = starts, max_iter, n_threads
 
-    def __iter__(self) -> Iterator[State[Model]]:
-        for start in range(self.n_starts):
-            solver, iteration = self._make_solver(), 0
-            while iteration < self.max_iter and not (solver.converged or solver.cycling):
-                iteration += 1
-                solver.step(last=iteration == self.max_iter)
-                yield State(start, iteration, solver)
-            if start == 0 or solver.loss() < self.best.solver.loss():
-                self.best = State(start, iteration, solver)
+    def _finish(self, start: int) -> State[Model]:
+        solver = self.starts[start]()
+        return State(start, solver.advance(self.max_iter, last=True), solver)
 
-    def finish(self) -> State[Model]:
-        for _ in self:
-            pass
+    def _keep_if_best(self, state: State[Model]) -> None:
+        if state.start == 0 or state.solver.loss() < self.best.solver.loss():
+            self.best = state
+
+    def run(self, observer: Observer | None = None) -> State[Model]:
+        if observer is not None:
+            for _ in self.iterate(observer):
+                pass
+            return self.best
+        numbers, side_by_side = range(len(self.starts)), self._n_threads > 1
+        for state in in_order(self._finish, numbers, self._n_threads) if side_by_side else map(self._finish, numbers):
+            self._keep_if_best(state)
         return self.best
 
-
-def run[Model](solver: Solver[Model], max_iter: int) -> State[Model]:
-    """One start, to its end."""
-    return Loop(lambda: solver, 1, max_iter).finish()
+    def iterate(self, observer: Observer | None = None) -> Iterator[State[Model]]:
+        """As `run`, but it yields after every iteration."""
+        for start, make_solver in enumerate(self.starts):
+            state = State(start, 0, make_solver())
+            while state.iteration < self.max_iter and not state.solver.stopped:
+                count = state.solver.advance(1, last=state.iteration + 1 == self.max_iter)
+                state = state._replace(iteration=state.iteration + count)
+                if observer is not None:
+                    observer.on_iteration(self, state)
+                yield state
+            self._keep_if_best(state)
+        if observer is not None:
+            observer.on_end(self)

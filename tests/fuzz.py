@@ -10,7 +10,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
 from support import CENTER_ESTIMATORS, COVARIANCE_TYPES, METRICS, mixture_start
-from test_oracle import BOXED_PASS, SCREENED_PASS, STRATEGIES, awkward_rows, check_steps, forced
+from test_oracle import FILTERED_PASS, SCREENED_PASS, STRATEGIES, awkward_rows, check_steps, forced
 
 import fastcluster_jit as fcj
 from fastcluster_jit import reference
@@ -54,7 +54,7 @@ def test_one_pass(seed):
     rng, X, _, n_clusters, thresholds = problem(seed)
     X, metric = X[np.argsort(X[:, 0])] if rng.random() < 0.5 else X, pick(rng, METRICS)
     centers = X[rng.integers(len(X), size=n_clusters)] * X.dtype.type(pick(rng, [1, 1.001, 30]))
-    with forced(thresholds | BOXED_PASS | SCREENED_PASS):
+    with forced(thresholds | FILTERED_PASS | SCREENED_PASS):
         labels, distances = fcj.assign(pick(rng, IN_MEMORY)(X), centers, metric=metric)
     table, precision = reference.distances(X, centers, metric), 1e-4 if X.dtype == np.float32 else 1e-9
     for found in (distances, table[np.arange(len(X)), labels]):

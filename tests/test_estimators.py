@@ -148,7 +148,7 @@ def test_a_rule_that_need_not_descend_stops_when_it_cycles(monkeypatch):
         sums.move_centers(clusters, centers)
         return np.ones(len(clusters))
 
-    monkeypatch.setattr("fastcluster_jit._estimators.kmeans.means", swap_centers)
+    monkeypatch.setattr("fastcluster_jit._kmeans.settings.means", swap_centers)
     model = fcj.KMeans(2, metric="manhattan", center="mean", init=[[0], [9]], tol=0, max_iter=10**9)
     with pytest.warns(ConvergenceWarning, match="repeat"):
         model.fit([[0], [1], [8], [9]])

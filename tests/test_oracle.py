@@ -13,11 +13,11 @@ from support import COVARIANCE_TYPES, DTYPES, METRICS, assert_nearest, blobs, mi
 
 import fastcluster_jit as fcj
 from fastcluster_jit import reference
-from fastcluster_jit._assignment.yinyang import BoundedLayout
+from fastcluster_jit._assignment.yinyang import YinyangLayout
 from fastcluster_jit._centers import metrics
-from fastcluster_jit._data.deduplication import collapse
+from fastcluster_jit._data.deduplication import deduplicate
 from fastcluster_jit._data.points import Points, Workers
-from fastcluster_jit._data.validation import vet
+from fastcluster_jit._data.validation import validate
 from fastcluster_jit._distances.costs import runner_up
 from fastcluster_jit._distances.kernels.norms import Squared
 
@@ -35,7 +35,7 @@ INT16 = {"_assignment.quantisation._FROM_CLUSTERS": 1, "_assignment.quantisation
 INT8 = {f"_assignment.quantisation._{name}": 1 for name in ("FROM_CLUSTERS", "INT8_FROM_PRODUCTS", "INT8_FROM_COLUMNS")}
 SCREENED_POOLS = {f"_assignment.yinyang._SCREEN_FROM_{name}": 1 for name in ("CANDIDATES", "ROW_BYTES")}
 SCREENED_PASS = {"_assignment.nearest._screen_pays": lambda points, centers: True}
-BOXED_PASS = {"_assignment.nearest._BOXES_FROM_CLUSTERS": 1, "_assignment.nearest._BOXES_FROM_ROWS": 1}
+FILTERED_PASS = {"_assignment.nearest._FILTER_FROM_CLUSTERS": 1, "_assignment.nearest._FILTER_FROM_ROWS": 1}
 STRATEGIES = {
     "unsorted boxes": (NARROW, {"_assignment.filtering._SORT_FROM_CLUSTERS": 10**9}),
     "sorted boxes": (NARROW, SORTED),
@@ -131,12 +131,12 @@ def test_assign_by_boxes_has_the_plain_results(metric, dtype, seed, kind, n_rows
     X = awkward_rows(rng, kind, 5 * n_rows, n_columns, dtype)
     X, centers = X[np.argsort(X[:, 0])] if ordered else X, X[rng.integers(len(X), size=n_clusters)]
     plain = fcj.assign(X, centers, metric=metric)
-    with forced(BOXED_PASS):
+    with forced(FILTERED_PASS):
         assert_array_equal(fcj.assign(X, centers, metric=metric), plain)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
-@pytest.mark.parametrize("thresholds", [BOXED_PASS, INT16 | SCREENED_PASS], ids=["boxes", "screen"])
+@pytest.mark.parametrize("thresholds", [FILTERED_PASS, INT16 | SCREENED_PASS], ids=["boxes", "screen"])
 def test_a_pruned_pass_refuses_what_is_not_finite(thresholds, value, rng):
     X = np.sort(blobs(rng, 3000, 8), axis=0)
     model = fcj.KMeans(20, random_state=0).fit(X)
@@ -152,14 +152,14 @@ def test_a_pruned_pass_refuses_what_is_not_finite(thresholds, value, rng):
 @given(seeds, kinds, row_counts, st.sampled_from(WIDE), cluster_counts)
 def test_a_screened_table_has_every_cost_that_lowers_one(screen, dtype, seed, kind, n_rows, n_columns, n_candidates):
     rng = np.random.default_rng(seed)
-    points = vet(Points(awkward_rows(rng, kind, n_rows, n_columns, dtype), Workers(2)))[0]
+    points = validate(Points(awkward_rows(rng, kind, n_rows, n_columns, dtype), Workers(2)))[0]
     rows, picks = points.gather_all(), rng.integers(n_rows, size=n_candidates)
     exact, costs = reference.costs(rows, rows[picks]), np.zeros((points.n_tiles, 64), points.dtype)
     # Each row's cost is just above that to one of the candidates, which is the closest call.
     present = costs.reshape(-1)[:n_rows]
     present[:] = exact[np.arange(n_rows), rng.integers(n_candidates, size=n_rows)] * (1 + 4 * tolerance(dtype))
     with forced(screen | SCREENED_POOLS):
-        table, useful = BoundedLayout(points, Squared(), n_candidates, True).candidates(picks, costs)
+        table, useful = YinyangLayout(points, Squared(), n_candidates, True).candidates(picks, costs)
     tiles = np.arange(points.n_tiles)
     filled = useful[tiles // 16] >> tiles[:, None] % 16 & 1
     found = np.where(filled[:, :, None], table, np.inf).transpose(0, 2, 1).reshape(-1, n_candidates)[:n_rows]
@@ -172,7 +172,7 @@ def check_steps(X, start, metric, weights, n_steps=7):
     row_weights = np.ones(len(X)) if weights is None else weights
     counted = (row_weights > 0) & (X.any(axis=1) | (metric != "cosine"))
     # Extreme float32 is fitted in float64, which settles near ties differently.
-    dtype = vet(Points(X, Workers(1), unit=metric == "cosine"), start)[0].dtype
+    dtype = validate(Points(X, Workers(1), unit=metric == "cosine"), start)[0].dtype
     labels, precision = fcj.assign(X.astype(dtype), start, metric=metric)[0], tolerance(X.dtype)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Number of distinct clusters")
@@ -250,14 +250,14 @@ def test_more_than_one_sorted_segment(metric, rng):
 def test_equal_rows_collapse(metric, dtype, weighted, rng):
     X = np.vstack([blobs(rng, 3000, 3, dtype=dtype), np.zeros((1, 3), dtype)])[rng.integers(3001, size=100_003)]
     weights = rng.integers(0, 5, len(X)) * 1.0 if weighted else None
-    assert collapse(Points(X, Workers(None))).points.size <= 2 * 3001
+    assert deduplicate(Points(X, Workers(None))).points.size <= 2 * 3001
     check_steps(X, X[X.any(axis=1)][:17], metric, weights, n_steps=3)
 
 
 def test_rows_that_repeat_too_little_stay_as_they_are(rng):
     X = blobs(rng, 100_000, 2)
     X[:40_000] = X[rng.integers(200, size=40_000)]
-    assert collapse(Points(X, Workers(None))) is None
+    assert deduplicate(Points(X, Workers(None))) is None
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -30,11 +30,11 @@ def test_oracle_on_target(environment, register_bytes):
 def test_bounds_checks_see_vector_loads():
     code = """
         import numpy as np
-        from fastcluster_jit._distances.costs import own_costs
+        from fastcluster_jit._distances.costs import paired_costs
         from fastcluster_jit._distances.kernels.norms import Squared
         from fastcluster_jit._data.points import Points, Workers
         try:
-            own_costs(Points(np.ones((1, 3)), Workers(1)), Squared(), np.ones((1, 3)), np.ones(1, np.int32))
+            paired_costs(Points(np.ones((1, 3)), Workers(1)), Squared(), np.ones((1, 3)), np.ones(1, np.int32))
         except MemoryError as error:
             print(error)
     """

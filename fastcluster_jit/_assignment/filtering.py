@@ -1,4 +1,7 @@
-"""The layout for few columns: compact tiles, whose boxes rule out most centres."""
+"""The layout for few columns: the filtering algorithm (Kanungo et al. 2002; Pelleg and Moore 1999).
+
+Rows are sorted into compact tiles, and a test at a corner of a tile's bounding box rules out most centres.
+"""
 
 import numpy as np
 
@@ -7,11 +10,11 @@ from .._data.kernels.rows import TILE
 from .._data.kernels.sorting import SEGMENT, SortRows
 from .._data.points import Points, ceil_div
 from .._distances.kernels.norms import Norm
-from .kernels.candidates import BoxedCandidates
-from .kernels.filtering import FAN, HIGH, LOW, AssignByBoxes, BuildTiles, Tiles
+from .kernels.candidates import FilteredCandidates
+from .kernels.filtering import FAN, HIGH, LOW, AssignByFiltering, BuildTiles, Tiles
 from .nearest import corner_margin
-from .quantisation import Rounder
-from .yinyang import BoundedAssigner, BoundedLayout
+from .quantisation import Quantiser
+from .yinyang import YinyangAssigner, YinyangLayout
 
 _CHUNK = TILE * FAN * FAN
 _SORT_FROM_CLUSTERS = 16  # With fewer, there is too little to prune to pay for sorting.
@@ -19,10 +22,10 @@ _SORT_FROM_ROWS = 2048
 _MOST_PRODUCTS = 1400  # Of columns and shortlisted centres, for each row.
 
 
-class BoxedLayout:
+class FilteringLayout:
     def __init__(self, points: Points, norm: Norm, n_clusters: int, screen: bool) -> None:
-        self.screens = screen and Rounder.suits(points, norm, n_clusters)
-        self._bounded: BoundedLayout | None = None
+        self.screens = screen and Quantiser.suits(points, norm, n_clusters)
+        self._yinyang: YinyangLayout | None = None
         if n_clusters >= _SORT_FROM_CLUSTERS and points.size >= _SORT_FROM_ROWS:
             index = np.empty(points.size, np.int32)
             points.run(SortRows(points.rows, index), SEGMENT, 80)
@@ -52,27 +55,27 @@ class BoxedLayout:
         """How many centres the boxes of some sample tiles fail to rule out, as the kernel judges them."""
         nodes, children = np.divmod(self.points.spread_positions(16) // TILE, FAN)
         low, high = self.tile_boxes[nodes, :, :, children].transpose(1, 0, 2)[:, :, None]
-        rivals = centers[np.square((low + high) / 2 - centers).sum(axis=2).argmin(axis=1), None]
-        corners = np.where(centers > rivals, high, low)
-        handicaps = (np.square(corners - centers) - np.square(corners - rivals)).sum(axis=2)
+        closest = centers[np.square((low + high) / 2 - centers).sum(axis=2).argmin(axis=1), None]
+        corners = np.where(centers > closest, high, low)
+        handicaps = (np.square(corners - centers) - np.square(corners - closest)).sum(axis=2)
         return np.count_nonzero(handicaps <= 0) / len(nodes)
 
-    def assigner(self, centers: np.ndarray) -> BoxedAssigner | BoundedAssigner:
+    def assigner(self, centers: np.ndarray) -> FilteringAssigner | YinyangAssigner:
         """Boxes step aside for bounds where rows fill so many dimensions that they rule out little."""
-        if self.screens and self._bounded is None and centers.size > _MOST_PRODUCTS:
+        if self.screens and self._yinyang is None and centers.size > _MOST_PRODUCTS:
             self.screens = self._shortlist_length(centers) * centers.shape[1] > _MOST_PRODUCTS
-            self._bounded = BoundedLayout(self.points, self.norm, len(centers), True) if self.screens else None
-        return self._bounded.assigner(centers) if self._bounded else BoxedAssigner(self)
+            self._yinyang = YinyangLayout(self.points, self.norm, len(centers), True) if self.screens else None
+        return self._yinyang.assigner(centers) if self._yinyang else FilteringAssigner(self)
 
     def most_candidates(self) -> int:
         return 1024  # Candidates here cost nothing until they are tried.
 
-    def candidates(self, positions: np.ndarray, costs: np.ndarray) -> BoxedCandidates:
-        return BoxedCandidates(self.tiles, self.norm, self.tile_boxes, self.points.gather(positions))
+    def candidates(self, positions: np.ndarray, costs: np.ndarray) -> FilteredCandidates:
+        return FilteredCandidates(self.tiles, self.norm, self.tile_boxes, self.points.gather(positions))
 
 
-class BoxedAssigner:
-    def __init__(self, layout: BoxedLayout) -> None:
+class FilteringAssigner:
+    def __init__(self, layout: FilteringLayout) -> None:
         self._layout, self.points = layout, layout.points
         n_tiles = layout.points.n_tiles
         self.labels = np.zeros(n_tiles * TILE, np.int32)
@@ -82,7 +85,16 @@ class BoxedAssigner:
     def assign(self, centers: np.ndarray) -> np.ndarray:
         layout, points = self._layout, self._layout.points
         moved = np.empty(points.n_tiles, np.int64)
-        boxes = layout.node_boxes, layout.tile_boxes
-        task = AssignByBoxes(layout.tiles, layout.norm, centers, self._margin, *boxes, self._owners, self.labels, moved)
+        task = AssignByFiltering(
+            tiles=layout.tiles,
+            norm=layout.norm,
+            centers=centers,
+            margin=self._margin,
+            node_boxes=layout.node_boxes,
+            tile_boxes=layout.tile_boxes,
+            owners=self._owners,
+            labels=self.labels,
+            moved=moved,
+        )
         points.run(task, _CHUNK, 2 + centers.size / 32)
         return moved

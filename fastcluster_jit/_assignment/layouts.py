@@ -7,10 +7,10 @@ import numpy as np
 from .._data.kernels.sorting import MOST_COLUMNS
 from .._data.points import Points
 from .._distances.kernels.norms import Norm
-from .filtering import BoxedLayout
+from .filtering import FilteringLayout
 from .small import SmallLayout, is_small
 from .sparse_layout import SparseLayout
-from .yinyang import BoundedLayout
+from .yinyang import YinyangLayout
 
 
 class Assigner(Protocol):
@@ -49,4 +49,4 @@ def arrange(points: Points, norm: Norm, n_clusters: int, screen: bool = True) ->
         return SparseLayout(points, norm)
     if is_small(points, norm, n_clusters):
         return SmallLayout(points, norm)
-    return (BoxedLayout if points.n_columns <= MOST_COLUMNS else BoundedLayout)(points, norm, n_clusters, screen)
+    return (FilteringLayout if points.n_columns <= MOST_COLUMNS else YinyangLayout)(points, norm, n_clusters, screen)

@@ -11,22 +11,22 @@ from .._distances import sparse
 from .._distances.costs import search_steps
 from .._distances.kernels.assign import Assign
 from .._distances.kernels.norms import Norm
-from .._distances.kernels.paired import Meter
+from .._distances.kernels.paired import PairedDistances
 from .._simd.target import REGISTER_BYTES
 from .groups import CenterGroups
 from .kernels.filtering import FAN, AssignInOrder
 from .kernels.panels import ERROR, SQUARE
 from .kernels.quantisation import LEAST_ERROR
 from .kernels.quantised_search import AssignByScreen
-from .quantisation import Rounder
+from .quantisation import Quantiser
 
 # A squared distance below this may have lost digits to underflow.
 SMALLEST_COST = {FLOAT32: 1e-30, FLOAT64: 1e-290}
 
 _SCREEN_OVERHEAD = 6e7  # What setting a screen up costs, in bytes of products.
-_MOST_BOXED_COLUMNS = 12
-_BOXES_FROM_CLUSTERS = 32
-_BOXES_FROM_ROWS = 2**14
+_MOST_FILTERED_COLUMNS = 12
+_FILTER_FROM_CLUSTERS = 32
+_FILTER_FROM_ROWS = 2**14
 
 
 class Nearest(NamedTuple):
@@ -36,14 +36,14 @@ class Nearest(NamedTuple):
 
 
 def nearest(points: Points, norm: Norm, centers: np.ndarray, rooted: bool, with_costs: bool = True) -> Nearest:
-    """Sparse rows must have been vetted. Without `with_costs`, the costs may be left unset."""
-    if not points.sparse and _screen_pays(points, centers) and Rounder.suits(points, norm, len(centers)):
+    """Sparse rows must have been validated. Without `with_costs`, the costs may be left unset."""
+    if not points.sparse and _screen_pays(points, centers) and Quantiser.suits(points, norm, len(centers)):
         found = _nearest_by_screen(points, norm, centers, rooted, with_costs)
         if found is not None:
             return found
-    narrow = not points.sparse and points.n_columns <= _MOST_BOXED_COLUMNS
-    boxed = narrow and len(centers) >= _BOXES_FROM_CLUSTERS and points.size >= _BOXES_FROM_ROWS
-    return (_nearest_by_boxes if boxed else nearest_by_tile)(points, norm, centers, rooted)
+    narrow = not points.sparse and points.n_columns <= _MOST_FILTERED_COLUMNS
+    filtered = narrow and len(centers) >= _FILTER_FROM_CLUSTERS and points.size >= _FILTER_FROM_ROWS
+    return (_nearest_by_filtering if filtered else nearest_by_tile)(points, norm, centers, rooted)
 
 
 def _screen_pays(points: Points, centers: np.ndarray) -> bool:
@@ -55,8 +55,17 @@ def _screen_pays(points: Points, centers: np.ndarray) -> bool:
 
 
 def _assignment(points: Points, norm: Norm, centers: np.ndarray, rooted: bool, chunk_size: int) -> Assign:
-    outputs = np.empty(points.size, np.int32), np.empty(points.size, points.dtype), np.zeros(1, bool)
-    return Assign(points.rows, norm, centers, rooted, SMALLEST_COST[points.dtype], chunk_size, *outputs)
+    return Assign(
+        rows=points.rows,
+        norm=norm,
+        centers=centers,
+        rooted=rooted,
+        smallest_cost=SMALLEST_COST[points.dtype],
+        chunk_size=chunk_size,
+        labels=np.empty(points.size, np.int32),
+        costs=np.empty(points.size, points.dtype),
+        doubtful=np.zeros(1, bool),
+    )
 
 
 def nearest_by_tile(points: Points, norm: Norm, centers: np.ndarray, rooted: bool) -> Nearest:
@@ -74,7 +83,7 @@ def corner_margin(points: Points) -> float:
     return 4.0 * (points.n_columns + 2) * float(np.finfo(points.dtype).eps)
 
 
-def _nearest_by_boxes(points: Points, norm: Norm, centers: np.ndarray, rooted: bool) -> Nearest:
+def _nearest_by_filtering(points: Points, norm: Norm, centers: np.ndarray, rooted: bool) -> Nearest:
     n_nodes = min(ceil_div(points.n_tiles, 16 * FAN), 8)
     exact = _assignment(points, norm, centers, rooted, n_nodes * FAN * TILE)
     points.run(AssignInOrder(exact, corner_margin(points)), exact.chunk_size, search_steps(centers))
@@ -85,15 +94,23 @@ def _nearest_by_screen(
     points: Points, norm: Norm, centers: np.ndarray, rooted: bool, with_costs: bool
 ) -> Nearest | None:
     """None if a value is out of the screen's range."""
-    rounder = Rounder(points, len(centers))
-    groups = CenterGroups(points, norm, centers, 1, rounder)
-    if not groups.update(centers, rounds=True):
+    quantiser = Quantiser(points, len(centers))
+    groups = CenterGroups(points, norm, centers, 1, quantiser)
+    if not groups.update(centers, quantises=True):
         return None
     lengths, errors = np.sqrt(groups.words.view(np.float32)[:, SQUARE]), groups.words.view(np.float32)[:, ERROR]
     error_share = 1.001 * float((np.maximum(errors - 2 * LEAST_ERROR, 0) / np.maximum(lengths, 1e-30)).max())
-    steps_per_row, rounding = search_steps(centers), rounder.rounding()
+    steps_per_row, quantisation = search_steps(centers), quantiser.quantisation()
     exact = _assignment(points, norm, centers, rooted, 2 * points.chunk_size(steps_per_row))
-    meter = Meter(points.rows, norm, centers)
-    task = AssignByScreen(exact, meter, rounding, groups.rounded, error_share, groups.groups.margin, with_costs)
+    paired = PairedDistances(points.rows, norm, centers)
+    task = AssignByScreen(
+        exact=exact,
+        paired=paired,
+        quantisation=quantisation,
+        panels=groups.quantised,
+        error_share=error_share,
+        margin=groups.groups.margin,
+        with_costs=with_costs,
+    )
     points.run(task, exact.chunk_size, steps_per_row)
-    return None if rounding.unusable[0] else Nearest(exact.labels, exact.costs, exact.doubtful[0])
+    return None if quantisation.unusable[0] else Nearest(exact.labels, exact.costs, exact.doubtful[0])

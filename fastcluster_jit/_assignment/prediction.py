@@ -7,7 +7,7 @@ from .._data.arrays import FLOAT64, common_dtype
 from .._data.memory import require_memory
 from .._data.points import Points
 from .._data.sparse_points import as_points
-from .._data.validation import vet
+from .._data.validation import validate
 from .._distances.costs import all_costs
 from .._distances.kernels.norms import Squared
 from .._distances.sparse import sizes
@@ -37,7 +37,7 @@ def unit_centers(centers: np.ndarray, dtype: np.dtype, workers: Workers) -> np.n
 
 
 def in_range(points: Points, centers: np.ndarray) -> tuple[Points, np.ndarray, float, np.ndarray]:
-    points, scale, zero_rows = vet(points, centers)
+    points, scale, zero_rows = validate(points, centers)
     centers = centers.astype(points.dtype, copy=False)
     return points, centers if scale == 1 else centers * scale, scale, zero_rows
 

@@ -1,4 +1,7 @@
-"""Rounding rows and centres to small integers, whose dot products are two to four times as fast."""
+"""The screen: scalar quantisation to small integers, whose dot products are two to four times as fast.
+
+Quantised costs with error bounds filter the centres, and exact costs settle the rest (Weber, Schek and Blott 1998).
+"""
 
 import math
 
@@ -6,10 +9,10 @@ import numpy as np
 
 from .._data.kernels.rows import Rows
 from .._data.points import Points, ceil_div
-from .._distances.kernels.norms import Norm, Squared
+from .._distances.kernels.norms import Norm
 from .._simd.target import DOT_DIGITS
 from .kernels.panels import DIGITS
-from .kernels.quantisation import Rounding, RoundRows
+from .kernels.quantisation import Quantisation, QuantiseRows
 
 _COLUMNS = range(6, 2**15)  # Wider rows would overflow an int32 dot product.
 _FROM_CLUSTERS = 16
@@ -18,7 +21,7 @@ _INT8_FROM_PRODUCTS = 2**15
 _INT8_FROM_COLUMNS = 64
 
 
-class Rounder:
+class Quantiser:
     """Rounds points about a middle of the rows that outliers do not move."""
 
     def __init__(self, points: Points, n_clusters: int) -> None:
@@ -28,18 +31,18 @@ class Rounder:
         self._origin = np.sort(points.gather(points.spread_positions(15)), axis=0)[7]
         self._largest_digit = min(np.iinfo(self.digits.dtype).max, math.isqrt((2**31 - 1) // points.n_columns))
 
-    def rounding(self) -> Rounding:
-        return Rounding(self._origin, self.digits, self._largest_digit, np.zeros(1, bool))
+    def quantisation(self) -> Quantisation:
+        return Quantisation(self._origin, self.digits, self._largest_digit, np.zeros(1, bool))
 
     @staticmethod
     def suits(points: Points, norm: Norm, n_clusters: int) -> bool:
         wide = points.n_columns in _COLUMNS and n_clusters >= _FROM_CLUSTERS
-        return bool(DOT_DIGITS) and isinstance(norm, Squared) and wide
+        return bool(DOT_DIGITS) and norm.has_dot_products and wide
 
     def fill(self, words: np.ndarray, rows: Rows) -> bool:
         """Write a row of words for each row. False if float32 cannot hold their costs."""
-        steps_per_row, rounding = 20 + len(self._origin), self.rounding()
+        steps_per_row, quantisation = 20 + len(self._origin), self.quantisation()
         chunk_size = Points.chunk_size(steps_per_row)
-        task = RoundRows(rows, rounding, chunk_size, words)
+        task = QuantiseRows(rows, quantisation, chunk_size, words)
         self._workers.run(task, ceil_div(rows.size, chunk_size), rows.size * steps_per_row)
-        return not rounding.unusable[0]
+        return not quantisation.unusable[0]

@@ -3,17 +3,17 @@
 import numpy as np
 
 from .._data.points import SMALL, Points, packed_bits
-from .._distances.kernels.norms import Norm, Squared
+from .._distances.kernels.norms import Norm
 from .nearest import nearest_by_tile
 
-# In bytes of rows times clusters. With more, pruning and threads repay a step in Python. Only means are rehearsed.
+# In bytes of rows times clusters. With more, pruning and threads repay their cost. Only means have a fused kernel.
 _MOST_WORK = 2**25
 _MOST_WORK_FOR_MEDIANS = 2**21
 
 
 def is_small(points: Points, norm: Norm, n_clusters: int) -> bool:
     work = points.size * (n_clusters + 4) * (points.n_columns + 2) * points.dtype.itemsize
-    most = _MOST_WORK if isinstance(norm, Squared) else _MOST_WORK_FOR_MEDIANS
+    most = _MOST_WORK if norm.has_scatter else _MOST_WORK_FOR_MEDIANS
     return not points.sparse and points.n_bytes <= SMALL and work <= most
 
 

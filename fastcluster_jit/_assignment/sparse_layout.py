@@ -1,4 +1,4 @@
-"""The layout for sparse rows. A row is searched again only when the centres have moved by more than its lead."""
+"""The layout for sparse rows, in which Hamerly's bound (Hamerly 2010) spares most of them a search."""
 
 import numpy as np
 
@@ -7,8 +7,9 @@ from .._data.buffers import aligned_empty
 from .._data.kernels.rows import TILE
 from .._data.points import SMALL, Points, packed_bits
 from .._distances.costs import drift_bounds
-from .._distances.kernels.norms import Norm, Squared
-from .._distances.sparse import Leads, search
+from .._distances.kernels.hamerly import bound_loss
+from .._distances.kernels.norms import Norm
+from .._distances.sparse import HamerlyBounds, search
 from .kernels.candidates import TabledCandidates
 from .kernels.filtering import FAN
 
@@ -38,21 +39,21 @@ class SparseLayout:
 class SparseAssigner:
     def __init__(self, points: Points, norm: Norm) -> None:
         self.points, self._norm = points, norm
-        self.labels, self._leads = np.zeros(points.size, np.int32), np.zeros(points.size)
+        self.labels, self._bounds = np.zeros(points.size, np.int32), np.zeros(points.size)
         self._centers: np.ndarray | None = None
         # Reading the centres is most of a search, and float32 halves that. Medians have too many ties to gain.
         _, largest, least = points.source.inspected(points.workers)
         in_range = points.unit or (points.affine is None and 1e-12 < least <= largest.max() < 1e12)
-        self._later_dtype = FLOAT32 if in_range and isinstance(norm, Squared) else points.dtype
+        self._later_dtype = FLOAT32 if in_range and norm.has_dot_products else points.dtype
 
     def assign(self, centers: np.ndarray) -> np.ndarray:
-        before, erosions = self.labels.copy(), np.zeros(len(centers))
+        before, bound_losses = self.labels.copy(), np.zeros(len(centers))
         if self._centers is not None and len(centers) > 1:
             drifts = drift_bounds(self._centers, centers, self._norm, self.points.workers)
             second, most = np.sort(drifts)[-2:]
-            erosions += drifts + np.where(drifts == most, second, most)
+            bound_losses += bound_loss(drifts.astype(np.float64), most, second)
         # The first centres are rows, with which most others share no column and so tie.
         dtype = self.points.dtype if self._centers is None else self._later_dtype
-        search(self.points, self._norm, centers, leads=Leads(self.labels, self._leads, erosions, dtype))
+        search(self.points, self._norm, centers, bounds=HamerlyBounds(self.labels, self._bounds, bound_losses, dtype))
         self._centers = centers
         return packed_bits(self.labels != before)

@@ -1,4 +1,4 @@
-"""The layout for many columns: rows stay where they are, and bounds rule out groups of centres."""
+"""The layout for many columns: Yinyang k-means (Ding et al. 2015), whose bounds rule out groups of centres."""
 
 import numpy as np
 
@@ -6,47 +6,47 @@ from .._data.buffers import aligned_empty
 from .._data.kernels.rows import TILE
 from .._data.points import SMALL, Points, ceil_div, in_place
 from .._distances.kernels.norms import Norm
-from .._distances.kernels.paired import Meter
+from .._distances.kernels.paired import PairedDistances
 from .groups import CenterGroups
 from .kernels.candidates import FillTable, TabledCandidates
 from .kernels.filtering import FAN
 from .kernels.quantised_table import FillTableByScreen
-from .kernels.yinyang import AssignByBounds, Bounds, NoScreen, Screen
-from .quantisation import Rounder
+from .kernels.yinyang import AssignByYinyang, Bounds, NoScreen, Screen
+from .quantisation import Quantiser
 
 _MOST_GROUPS = 256
 _LARGEST_TABLE = 128
-# A small pool comes early, when most pairs need exact costs. Short rows gain too little from rounding.
+# A small pool comes early, when most pairs need exact costs. Short rows gain too little from quantisation.
 _SCREEN_FROM_CANDIDATES = 24
 _SCREEN_FROM_ROW_BYTES = 384
 
 
-class BoundedLayout:
-    """It holds one working copy at a time: a clean one, or a rounded one for the screen."""
+class YinyangLayout:
+    """It holds one working copy at a time: a clean one, or a quantised one for the screen."""
 
     def __init__(self, points: Points, norm: Norm, n_clusters: int, screen: bool) -> None:
         self.points, self.norm, self._n_clusters = points, norm, n_clusters
-        self.screens = screen and Rounder.suits(points, norm, n_clusters)
+        self.screens = screen and Quantiser.suits(points, norm, n_clusters)
         self._clean: Points | None = None
-        self._rounded: tuple[Rounder, np.ndarray] | None = None
+        self._quantised: tuple[Quantiser, np.ndarray] | None = None
         self._table = np.empty((0, 0, TILE), points.dtype)
 
     def _clean_points(self) -> Points:
         self._clean = self._clean or self.points.copied()
         if self._clean is not self.points:
-            self._rounded = None
+            self._quantised = None
         return self._clean
 
-    def _rounded_points(self) -> tuple[Rounder, np.ndarray] | None:
+    def _quantised_points(self) -> tuple[Quantiser, np.ndarray] | None:
         points = self.points
-        if self._rounded is None and self.screens:
-            rounder = Rounder(points, self._n_clusters)
-            if points.may_copy(rounder.digits.itemsize * points.size * points.n_columns):
+        if self._quantised is None and self.screens:
+            quantiser = Quantiser(points, self._n_clusters)
+            if points.may_copy(quantiser.digits.itemsize * points.size * points.n_columns):
                 self._clean = None
-                words = aligned_empty((points.size, rounder.n_words), np.int32)
-                self.screens = rounder.fill(words, points.rows)
-                self._rounded = (rounder, words) if self.screens else None
-        return self._rounded
+                words = aligned_empty((points.size, quantiser.n_words), np.int32)
+                self.screens = quantiser.fill(words, points.rows)
+                self._quantised = (quantiser, words) if self.screens else None
+        return self._quantised
 
     def _most_groups(self) -> int:
         """Bounds take a small share of a row's own size, unless all of them together are small."""
@@ -55,11 +55,11 @@ class BoundedLayout:
         row_bytes = min(points.source.itemsize, points.dtype.itemsize) * points.n_columns
         return max(1, min(_MOST_GROUPS, max(row_bytes // share, SMALL // points.size) // points.dtype.itemsize))
 
-    def assigner(self, centers: np.ndarray) -> BoundedAssigner:
+    def assigner(self, centers: np.ndarray) -> YinyangAssigner:
         self._table = np.empty((0, 0, TILE), self.points.dtype)  # Seeding is over.
-        rounded = self._rounded_points()
-        points, (rounder, words) = self.points if rounded else self._clean_points(), rounded or (None, None)
-        return BoundedAssigner(points, CenterGroups(points, self.norm, centers, self._most_groups(), rounder), words)
+        quantised = self._quantised_points()
+        points, (quantiser, words) = self.points if quantised else self._clean_points(), quantised or (None, None)
+        return YinyangAssigner(points, CenterGroups(points, self.norm, centers, self._most_groups(), quantiser), words)
 
     def most_candidates(self) -> int:
         """As many as fill a table that is small, or a small share of the rows' own size."""
@@ -70,18 +70,23 @@ class BoundedLayout:
     def candidates(self, positions: np.ndarray, costs: np.ndarray) -> TabledCandidates:
         points = self.points
         pays = len(positions) >= _SCREEN_FROM_CANDIDATES and points.n_bytes >= _SCREEN_FROM_ROW_BYTES * points.size
-        rounded = self._rounded_points() if pays else None
+        quantised = self._quantised_points() if pays else None
         if self._table.shape[1] < len(positions):
             del self._table
             self._table = aligned_empty((points.n_tiles, len(positions), TILE), points.dtype)
         candidates = TabledCandidates(self._table, np.zeros((ceil_div(points.n_tiles, FAN), len(positions)), np.int64))
         chosen = points.gather(positions)
         task: FillTable | FillTableByScreen
-        if rounded and (groups := CenterGroups(points, self.norm, chosen, 1, rounded[0])).update(chosen, rounds=True):
-            meter, panels = Meter(points.rows, self.norm, chosen), groups.rounded._replace(rows=in_place(rounded[1]))
-            task = FillTableByScreen(meter, panels, 2e-6 + groups.groups.margin, costs, candidates)
+        if quantised and (groups := CenterGroups(points, self.norm, chosen, 1, quantised[0])).update(
+            chosen, quantises=True
+        ):
+            paired, panels = (
+                PairedDistances(points.rows, self.norm, chosen),
+                groups.quantised._replace(rows=in_place(quantised[1])),
+            )
+            task = FillTableByScreen(paired, panels, 2e-6 + groups.groups.margin, costs, candidates)
         else:
-            rows = (points if self._rounded else self._clean_points()).rows
+            rows = (points if self._quantised else self._clean_points()).rows
             task = FillTable(rows, self.norm, chosen, costs, candidates)
         points.run(task, FAN * TILE, points.n_columns * (0.5 + len(positions) / 32))
         return candidates
@@ -96,10 +101,10 @@ def _new_bounds(points: Points, groups: CenterGroups) -> Bounds:
     return Bounds(aligned_empty(shape, np.int32), aligned_empty(shape, points.dtype), lower)
 
 
-class BoundedAssigner:
+class YinyangAssigner:
     def __init__(self, points: Points, groups: CenterGroups, words: np.ndarray | None) -> None:
         self.points, self._groups, self._bounds = points, groups, _new_bounds(points, groups)
-        self._rounded = None if words is None else groups.rounded._replace(rows=in_place(words))
+        self._quantised = None if words is None else groups.quantised._replace(rows=in_place(words))
         self.labels, self._fresh, self._screens = self._bounds.labels.reshape(-1), True, words is not None
 
     def assign(self, centers: np.ndarray) -> np.ndarray:
@@ -107,10 +112,19 @@ class BoundedAssigner:
         screens = groups.update(centers, self._screens)
         if self._fresh:
             groups.drift[:] = groups.group_drift[:] = 0
-        screen = NoScreen() if self._rounded is None else Screen(self._rounded, screens)
+        screen = NoScreen() if self._quantised is None else Screen(self._quantised, screens)
         moved, pairs = np.empty((n_chunks, chunk_size // TILE), np.int64), np.empty((n_chunks, 2), np.int64)
-        state = self._bounds, self._fresh, groups.drift, groups.group_drift
-        task = AssignByBounds(groups.groups, groups.exact, screen, *state, moved, pairs)
+        task = AssignByYinyang(
+            groups=groups.groups,
+            exact=groups.exact,
+            quantised=screen,
+            bounds=self._bounds,
+            fresh=self._fresh,
+            drift=groups.drift,
+            group_drift=groups.group_drift,
+            moved=moved,
+            pairs=pairs,
+        )
         points.run(task, chunk_size, 20 + groups.exact.values.size / 32)
         (screened, computed), self._fresh = pairs.sum(axis=0).tolist(), False
         if computed > 0.5 * screened > 0:

@@ -21,7 +21,15 @@ def select_medians(
     owners, firsts = np.nonzero(np.arange(n_columns) % widths[:, None] == 0)
     parts = np.column_stack([largest_first[owners], firsts, np.minimum(firsts + widths[owners], n_columns)])
     rank_shifts = np.zeros(centers.shape)
-    task = Medians(points.rows, points.weights, members, ends, parts, centers, rank_shifts)
+    task = Medians(
+        rows=points.rows,
+        weights=points.weights,
+        members=members,
+        ends=ends,
+        parts=parts,
+        centers=centers,
+        rank_shifts=rank_shifts,
+    )
     steps = len(parts) * (counts[largest_first[0]] * (points.reading_steps + 4 * min(widths[0], n_columns)) + 500)
     points.workers.run(task, len(parts), steps, most_threads=max(2, points.n_bytes // int(column_bytes[0])))
     return rank_shifts[clusters]

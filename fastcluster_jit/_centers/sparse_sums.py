@@ -37,10 +37,20 @@ class SparseSums(Sums):
         return float(self.points.weights[movers].sum()) if len(self.points.weights) else len(movers)
 
     def follow(self, clusters: np.ndarray, centers: np.ndarray, target: int) -> np.ndarray:
-        points, results = self.points, np.empty((2, len(clusters)))
-        labels, sums = (self.labels, self._summed), (self._sums, self._totals, self._peaks)
+        points = self.points
         task = SparseMeans(
-            points.rows, points.weights, *labels, *sums, clusters, target == UNIT_MEAN, centers, *results
+            rows=points.rows,
+            weights=points.weights,
+            labels=self.labels,
+            summed=self._summed,
+            sums=self._sums,
+            totals=self._totals,
+            peaks=self._peaks,
+            clusters=clusters,
+            unit=target == UNIT_MEAN,
+            centers=centers,
+            squared_shifts=np.empty(len(clusters)),
+            scatters=np.empty(len(clusters)),
         )
         steps = points.size * (2 + points.entries_per_row / 2) + 2 * len(clusters) * points.n_columns
         points.workers.run(task, len(clusters), steps)

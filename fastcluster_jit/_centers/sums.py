@@ -8,8 +8,8 @@ from .._data.buffers import aligned_zeros
 from .._data.kernels.rows import TILE
 from .._data.points import Points, ceil_div, packed_bits
 from .._runtime.threads import Workers
-from .kernels.recenter import CLUSTERS_PER_CHUNK, GIVEN, TRUSTED_SHARE, Recenter
-from .kernels.sums import COUNT, JOINED, LEFT, SCATTER, WEIGHT, Tally
+from .kernels.recenter import CLUSTERS_PER_CHUNK, GIVEN, Recenter, has_cancelled
+from .kernels.sums import COUNT, JOINED, LEFT, SCATTER, WEIGHT, UpdateSums
 from .medians import select_medians
 
 
@@ -67,7 +67,15 @@ class AnchoredSums(Sums):
         The centres are those in `centers`, or means that are written there, as `target` says.
         """
         squared_shifts = np.empty(len(clusters))
-        task = Recenter(clusters, target, centers, self.anchors, self.offsets, self.totals, squared_shifts)
+        task = Recenter(
+            clusters=clusters,
+            target=target,
+            centers=centers,
+            anchors=self.anchors,
+            offsets=self.offsets,
+            totals=self.totals,
+            squared_shifts=squared_shifts,
+        )
         self._workers.run(task, ceil_div(len(clusters), CLUSTERS_PER_CHUNK), 2 * len(clusters) * self._n_columns)
         np.maximum(self.peaks, self.totals, out=self.peaks)
         return squared_shifts
@@ -81,7 +89,7 @@ class AnchoredSums(Sums):
 
     def recount_if_inexact(self) -> np.ndarray:
         """Add up afresh any cluster that cancellation has spoiled, as when an outlier leaves it. Returns them."""
-        shrunk = self.totals < TRUSTED_SHARE * self.peaks
+        shrunk = has_cancelled(self.totals, self.peaks)
         if not np.count_nonzero(shrunk):
             return np.empty(0, np.intp)
         spoiled = shrunk.any(axis=1)
@@ -103,11 +111,11 @@ class ClusterSums(AnchoredSums):
 
     def move_rows(self, moved: np.ndarray) -> float:
         """Take in the new labels of the rows that have a bit in `moved`. Returns their weight."""
-        weight = self._tally(moved)
+        weight = self._update(moved)
         self.recount_if_inexact()
         return weight
 
-    def _tally(self, moved: np.ndarray) -> float:
+    def _update(self, moved: np.ndarray) -> float:
         points, n_clusters = self.points, len(self.anchors)
         if points.size % TILE:
             moved[-1] &= (1 << points.size % TILE) - 1
@@ -120,21 +128,30 @@ class ClusterSums(AnchoredSums):
         n_chunks = max(1, min(n_moved // (8 * n_clusters), steps // 50_000, max(16, steps // 10**7), affordable))
         offsets = self.offsets[None] if n_chunks == 1 else aligned_zeros((n_chunks, *self.offsets.shape))
         flows = np.zeros((n_chunks, 2, n_clusters, 3))
-        task = Tally(points.rows, points.weights, self.anchors, self.labels, self._counted, moved, offsets, flows)
+        task = UpdateSums(
+            rows=points.rows,
+            weights=points.weights,
+            centers=self.anchors,
+            labels=self.labels,
+            counted=self._counted,
+            moved=moved,
+            sums=offsets,
+            flows=flows,
+        )
         points.workers.run(task, n_chunks, steps + n_moved * points.reading_steps)
         flows = flows[0] if n_chunks == 1 else flows.sum(axis=0)
         if n_chunks > 1:
             self.offsets += offsets.sum(axis=0)
         self.totals += flows[JOINED]
         np.maximum(self.peaks, self.totals, out=self.peaks)
-        self.totals -= flows[LEFT]
-        self.changed |= flows[JOINED, :, COUNT] + flows[LEFT, :, COUNT] > 0
+        self.totals += flows[LEFT]
+        self.changed |= flows[JOINED, :, COUNT] - flows[LEFT, :, COUNT] > 0
         return float(flows[JOINED, :, WEIGHT].sum())
 
     def _recount(self, clusters: np.ndarray) -> None:
         members, changed = clusters[self._counted], self.changed.copy()
         self._counted[members] = -1
-        self._tally(packed_bits(members))
+        self._update(packed_bits(members))
         self.changed[:] = changed
 
     def move_to_medians(self, clusters: np.ndarray, centers: np.ndarray) -> np.ndarray:

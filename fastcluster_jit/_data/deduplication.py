@@ -1,4 +1,4 @@
-"""Collapses equal rows, as the pixels of a photo are, into one weighted row."""
+"""Merges equal rows, as the pixels of a photo are, into one weighted row."""
 
 from typing import NamedTuple
 
@@ -11,32 +11,32 @@ from .points import Points, ceil_div
 _FROM_ROWS = 2**16
 _SAMPLE = 4096
 _SEGMENT = 2**18
-_ROOM_SHARE = 3  # Collapsing must leave at most a third of the rows.
+_ROOM_SHARE = 3  # Merging must leave at most a third of the rows.
 
 
 def _find_repeats(points: Points, segment_size: int, room: int) -> FindRepeats:
     n_segments = ceil_div(points.size, segment_size)
     task = FindRepeats(
-        points.rows,
-        points.weights,
-        segment_size,
-        np.empty((n_segments, room, points.n_columns), points.dtype),
-        np.empty((n_segments, room)),
-        np.empty(n_segments, np.int64),
-        np.empty(points.size, np.int32),
+        rows=points.rows,
+        weights=points.weights,
+        segment_size=segment_size,
+        distinct=np.empty((n_segments, room, points.n_columns), points.dtype),
+        totals=np.empty((n_segments, room)),
+        counts=np.empty(n_segments, np.int64),
+        numbers=np.empty(points.size, np.int32),
     )
     points.run(task, segment_size, 20 + 4 * points.n_columns)
     return task
 
 
-class Collapsed(NamedTuple):
+class Deduplicated(NamedTuple):
     points: Points
     numbers: np.ndarray  # For each original position: its row among those of its segment.
     segment_size: int
     firsts: np.ndarray  # Where each segment's rows begin.
 
     def expand(self, values: np.ndarray) -> np.ndarray:
-        """A value for each original position, from one for each collapsed row."""
+        """A value for each original position, from one for each merged row."""
         expanded = np.empty(len(self.numbers), values.dtype)
         for start in range(0, len(expanded), _SAMPLE):
             part = slice(start, start + _SAMPLE)
@@ -44,7 +44,7 @@ class Collapsed(NamedTuple):
         return expanded
 
 
-def collapse(points: Points) -> Collapsed | None:
+def deduplicate(points: Points) -> Deduplicated | None:
     """None where it would not pay."""
     if points.size < _FROM_ROWS or points.n_columns > MOST_COLUMNS or points.sparse:
         return None
@@ -60,5 +60,5 @@ def collapse(points: Points) -> Collapsed | None:
         np.concatenate([part[:count] for part, count in zip(parts, found.counts, strict=True)])
         for parts in (found.distinct, found.totals)
     )
-    collapsed = Points(rows, points.workers, unit=points.unit, source_weights=weights)
-    return Collapsed(collapsed, found.numbers, segment_size, np.cumsum(found.counts) - found.counts)
+    merged = Points(rows, points.workers, unit=points.unit, source_weights=weights)
+    return Deduplicated(merged, found.numbers, segment_size, np.cumsum(found.counts) - found.counts)

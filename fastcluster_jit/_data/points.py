@@ -173,13 +173,13 @@ class Points:
         steps_per_row = 1 + self.n_columns / 2
         chunk_size = self.chunk_size(steps_per_row)
         task = Scan(
-            self.rows,
-            chunk_size,
-            int(self.dtype.type(small).view(f"i{self.dtype.itemsize}")),
-            each_row or copy or len(self.rows.selection) > 0,
-            np.empty((self.size if copy else 0, self.n_columns), self.dtype),
-            np.empty((ceil_div(self.size, chunk_size), 3), f"i{self.dtype.itemsize}"),
-            np.zeros(self.n_tiles, np.int64),
+            rows=self.rows,
+            chunk_size=chunk_size,
+            small=int(self.dtype.type(small).view(f"i{self.dtype.itemsize}")),
+            each_row=each_row or copy or len(self.rows.selection) > 0,
+            copy=np.empty((self.size if copy else 0, self.n_columns), self.dtype),
+            extremes=np.empty((ceil_div(self.size, chunk_size), 3), f"i{self.dtype.itemsize}"),
+            zero_rows=np.zeros(self.n_tiles, np.int64),
         )
         self.run(task, chunk_size, steps_per_row)
         return task

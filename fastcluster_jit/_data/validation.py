@@ -81,7 +81,7 @@ def uniform_affine(scale: float, n_columns: int) -> np.ndarray | None:
     return None if scale == 1 else np.tile([0.0, scale], (n_columns, 1))
 
 
-def vet(points: Points, centers: np.ndarray | None = None) -> tuple[Points, float, np.ndarray]:
+def validate(points: Points, centers: np.ndarray | None = None) -> tuple[Points, float, np.ndarray]:
     """The points in a safe range, the power of two that they were multiplied by, and any zero rows, as `measure`."""
     extent, zero_rows = measure(points)
     dtype, scale = safe_arithmetic(points.dtype, extent, None if points.unit else centers)

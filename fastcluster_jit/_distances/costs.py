@@ -8,8 +8,8 @@ from .._runtime.threads import Workers
 from . import sparse
 from .kernels.assign import RunnerUp, Transform
 from .kernels.norms import Norm
-from .kernels.paired import Meter, OwnCosts
-from .kernels.sparse_costs import SparseMeter
+from .kernels.paired import FillPairedCosts, PairedDistances
+from .kernels.sparse_costs import SparsePairedDistances
 
 _TINY = {dtype: np.finfo(dtype).tiny for dtype in (FLOAT32, FLOAT64)}
 
@@ -28,21 +28,29 @@ def side_steps(points: Points) -> float:
     return points.entries_per_row * (4 if points.sparse else 0.25)
 
 
-def meter_for(points: Points, norm: Norm, centers: np.ndarray) -> Meter | SparseMeter:
-    return sparse.sparse_meter(points, norm, centers) if points.sparse else Meter(points.rows, norm, centers)
+def paired_distances(points: Points, norm: Norm, centers: np.ndarray) -> PairedDistances | SparsePairedDistances:
+    return (
+        sparse.sparse_paired_distances(points, norm, centers)
+        if points.sparse
+        else PairedDistances(points.rows, norm, centers)
+    )
 
 
-def own_costs(points: Points, norm: Norm, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def paired_costs(points: Points, norm: Norm, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
     steps_per_row = 10 + points.entries_per_row * (4 if points.sparse else 0.5)
     chunk_size, costs = points.chunk_size(steps_per_row), np.empty(points.size, points.dtype)
-    points.run(OwnCosts(meter_for(points, norm, centers), labels, chunk_size, costs), chunk_size, steps_per_row)
+    points.run(
+        FillPairedCosts(paired_distances(points, norm, centers), labels, chunk_size, costs), chunk_size, steps_per_row
+    )
     return costs
 
 
 def drift_bounds(before: np.ndarray, after: np.ndarray, norm: Norm, workers: Workers) -> np.ndarray:
     """An upper bound on how far each centre has moved, which allows for rounding and underflow."""
     costs, chunk_size = np.empty(len(after), after.dtype), 8 * ceil_div(2**14, after.shape[1])
-    task = OwnCosts(Meter(in_place(after), norm, before), np.arange(len(after), dtype=np.int32), chunk_size, costs)
+    task = FillPairedCosts(
+        PairedDistances(in_place(after), norm, before), np.arange(len(after), dtype=np.int32), chunk_size, costs
+    )
     workers.run(task, ceil_div(len(after), chunk_size), after.size)
     return (costs + _TINY[after.dtype] * after.shape[1]) ** (1 / norm.power) * (1 + rounding_margin(after))
 
@@ -55,7 +63,19 @@ def runner_up(points: Points, norm: Norm, centers: np.ndarray, own_labels: np.nd
     steps_per_row = search_steps(centers)
     chunk_size = points.chunk_size(steps_per_row)
     labels, costs = np.empty(points.size, np.int32), np.empty(points.size, points.dtype)
-    points.run(RunnerUp(points.rows, norm, centers, own_labels, chunk_size, labels, costs), chunk_size, steps_per_row)
+    points.run(
+        RunnerUp(
+            rows=points.rows,
+            norm=norm,
+            centers=centers,
+            own_labels=own_labels,
+            chunk_size=chunk_size,
+            labels=labels,
+            costs=costs,
+        ),
+        chunk_size,
+        steps_per_row,
+    )
     return labels, costs
 
 

@@ -22,7 +22,7 @@ from .._data.arrays import (
 )
 from .._data.frames import names_of
 from .._data.options import as_count, as_thread_count, as_verbosity, require_enough_rows
-from .._io.blocks import Block, Blocks
+from .._io.blocks import Blocks, RowBlock
 from .._io.passes import Passes, add, as_blocks
 from .._io.streams import Stream
 from .batches import Batch
@@ -33,7 +33,7 @@ Data = ArrayLike | Stream  # Dask collections count as array-like.
 Shapes = dict[str, tuple[int, ...]]
 
 
-def _for_block(model: Estimator, method: str, block: Block) -> np.ndarray:
+def _for_block(model: Estimator, method: str, block: RowBlock) -> np.ndarray:
     try:
         return getattr(model, method)(model._matrix_like_fit(block.X))
     except ValueError:
@@ -41,7 +41,7 @@ def _for_block(model: Estimator, method: str, block: Block) -> np.ndarray:
         raise
 
 
-def _sum_for_block(function: Callable[[Block], np.ndarray], block: Block, workers: Any) -> tuple[float, float]:
+def _sum_for_block(function: Callable[[RowBlock], np.ndarray], block: RowBlock, workers: Any) -> tuple[float, float]:
     return weighted_sum(function(block), block.weights)
 
 
@@ -118,7 +118,7 @@ class Estimator:
         self._set(attributes)
         self._set(self._restored_state(state, shapes))
 
-    def _progress(self) -> AbstractContextManager[Progress]:
+    def _progress(self) -> AbstractContextManager[Progress | None]:
         return progress_of(type(self).__name__, as_verbosity(self.verbose))
 
     def _matrix(self, X: Any) -> Any:
@@ -170,7 +170,7 @@ class Estimator:
         self._require_same_columns(X, matrix)
         return matrix
 
-    def _block_function(self, method: str) -> Callable[[Block], np.ndarray]:
+    def _block_function(self, method: str) -> Callable[[RowBlock], np.ndarray]:
         """A snapshot of the model that is light to send. Blocks run side by side, so it uses one thread."""
         self._require_fitted()
         model = copy.copy(self)

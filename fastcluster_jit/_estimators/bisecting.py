@@ -12,13 +12,14 @@ from .._data.options import Seed, as_count, as_generator, as_non_negative, as_wo
 from .._data.points import Points
 from .._distances.kernels.norms import Norm
 from .._kmeans.problem import Problem
+from .._kmeans.settings import called_init
 from .._lloyd.lloyd import to_source_order
 from .._loop import Loop
 from .._tree.bisecting import Bisection, Tree, descend
-from .._tree.splits import Cutter, plusplus_pairs, random_pairs
+from .._tree.splits import Splitter, plusplus_pairs, random_pairs
 from .._warn import warn
 from .base import Shapes
-from .centers import CenterEstimator, called_init, check_unused_options, too_few_distinct_rows
+from .centers import CenterEstimator, check_unused_options, too_few_distinct_rows
 
 _SEEDERS = {"random": random_pairs, "k-means++": plusplus_pairs}
 _BY_SIZE = {"biggest_inertia": False, "largest_cluster": True}
@@ -101,13 +102,9 @@ class BisectingKMeans(CenterEstimator):
         self.bisecting_strategy = bisecting_strategy
         self.n_threads = n_threads
 
+    @naming_columns
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of `X`, which must be in memory. `y` is ignored."""
-        self._fit(X, sample_weight)
-        return self
-
-    @naming_columns
-    def _fit(self, X: Any, sample_weight: Any) -> None:
         check_unused_options(self)
         n_clusters = as_count(self.n_clusters, "n_clusters")
         metric, workers = self._metric(), as_workers(self.n_threads)
@@ -119,9 +116,9 @@ class BisectingKMeans(CenterEstimator):
             weights = as_weights(sample_weight, len(matrix))
             problem = Problem(matrix, weights, metric, n_clusters, workers, keep_rows=seeder is None)
             seed = seeder or functools.partial(_users_pairs, self.init, problem)
-            cutter = Cutter(metric.norm, problem.rule(metric.center_rule), seed, *limits, by_size, rng)
-            solver = Bisection(problem.points, cutter, n_clusters, problem.inertia)
-            progress.finish(Loop(lambda: solver, 1, solver.most_steps))
+            splitter = Splitter(metric.norm, problem.rule(metric.center_rule), seed, *limits, by_size, rng)
+            solver = Bisection(problem.points, splitter, n_clusters, problem.inertia)
+            Loop([lambda: solver], solver.most_steps).run(progress)
 
         tree, labels, centers, sizes = solver.model()
         tree = tree._replace(centers=problem.to_user(tree.centers))
@@ -134,6 +131,7 @@ class BisectingKMeans(CenterEstimator):
             warn(concern, self._convergence_warning)
         attributes = self._described(found._replace(labels=labels)) | self._columns(X, matrix)
         self._set(attributes | {"n_iter_": max(solver.n_iter, 1), "_tree": tree})
+        return self
 
     def _labels(self, matrix: np.ndarray) -> np.ndarray:
         return descend(matrix, self._tree, self._metric(), as_workers(self.n_threads))

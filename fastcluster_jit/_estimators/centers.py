@@ -7,29 +7,10 @@ from numpy.typing import ArrayLike
 
 from .._assignment import prediction
 from .._centers.metrics import METRICS, Metric
-from .._data.arrays import as_centers, as_parameter
-from .._data.csr import Csr
+from .._data.arrays import as_centers
 from .._data.options import as_count, as_flag, as_workers, choose
 from .._kmeans.problem import Clustering
 from .base import Data, Estimator, Shapes
-
-
-def as_start(centers: Any, name: str, n_clusters: int, n_columns: int) -> np.ndarray:
-    shape: Any = getattr(centers, "shape", ())
-    if len(shape) == 2 and shape != (n_clusters, n_columns):
-        count = f"clusters, {n_clusters}" if shape[0] != n_clusters else f"features of the data, {n_columns}"
-        raise ValueError(f"The shape of the initial centers {shape} from {name} does not match the number of {count}.")
-    return as_parameter(centers, name, (n_clusters, n_columns))
-
-
-def called_init(init: Any, matrix: Any, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
-    if isinstance(matrix, Csr):
-        rows = matrix.matrix
-    else:
-        rows = matrix.view()
-        rows.flags.writeable = False
-    chosen = init(rows, n_clusters, random_state=np.random.RandomState(rng.integers(2**32)))
-    return as_start(chosen, "the result of init", n_clusters, matrix.shape[1])
 
 
 def check_unused_options(estimator: Any) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -69,11 +69,6 @@ class MixtureEstimator(IterativeEstimator):
     lower_bound_: float
     n_iter_: int
     converged_: bool
-
-    def fit(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the mixture to the rows of `X`. `y` is ignored."""
-        self._fit(X, sample_weight)
-        return self
 
     def iterate(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> Iterator[MixtureStep]:
         """Fit as `fit` does, yielding after each iteration. The estimator is fitted from the first on."""

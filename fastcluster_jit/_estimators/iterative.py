@@ -1,16 +1,17 @@
 """What the estimators that can `iterate` share: running the loop, and publishing its states."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._data.arrays import naming_columns
 from .._io.blocks import Blocks
 from .._io.passes import Passes
 from .._loop import Loop, State
 from .._warn import warn
-from .base import Estimator
+from .base import Data, Estimator
 
 
 class IterativeEstimator(Estimator):
@@ -59,18 +60,20 @@ class IterativeEstimator(Estimator):
             warn(concern, self._convergence_warning)
         self._publish(state, columns)
 
-    def _fit(self, X: Any, sample_weight: Any) -> None:
+    def fit(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model to the rows of `X`, which may be a stream or a Dask collection. `y` is ignored."""
         with self._progress() as progress:
             loop, columns = self._prepare(X, sample_weight)
-            best = progress.finish(loop)
+            best = loop.run(progress)
         self._conclude(best, columns)
+        return self
 
     def _iterate(self, X: Any, sample_weight: Any) -> Iterator[Any]:
         loop, columns = self._prepare(X, sample_weight)
 
         def steps() -> Iterator[Any]:
             with self._progress() as progress:
-                for state in progress.follow(loop):
+                for state in loop.iterate(progress):
                     self._publish(state, columns)
                     yield self._step(state)
             self._conclude(loop.best, columns)

@@ -1,5 +1,6 @@
 """The mini-batch k-means estimator."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any, Self
@@ -24,14 +25,14 @@ from .._data.points import Points
 from .._data.sampling import draw_evenly
 from .._data.validation import required
 from .._kmeans.minibatch import Averages, Learner, MiniBatchSolver
-from .._kmeans.problem import vetted
+from .._kmeans.problem import validated
+from .._kmeans.settings import KMeansSettings, as_start
 from .._loop import Loop
 from .._seeding.pass_samples import draw_sample
 from .._warn import warn
 from .base import Data, Shapes
 from .batches import Batch, joined, restored_rows
-from .centers import CenterEstimator, as_start, too_few_distinct_rows
-from .kmeans import KMeans
+from .centers import CenterEstimator, too_few_distinct_rows
 from .progress import Progress
 
 # With fewer rows than this many first samples, refining that sample would be most of the fit.
@@ -121,9 +122,11 @@ class MiniBatchKMeans(CenterEstimator):
         self.reassignment_ratio = reassignment_ratio
         self.n_threads = n_threads
 
+    @naming_columns
     def fit(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster random batches of the rows of `X`. `y` is ignored."""
-        self._fit(X, sample_weight)
+        with self._progress() as progress:
+            self._set(self._fitted(X, sample_weight, progress))
         return self
 
     def partial_fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
@@ -167,7 +170,7 @@ class MiniBatchKMeans(CenterEstimator):
     def _points(
         self, X: np.ndarray, weights: np.ndarray | None, centers: np.ndarray | None
     ) -> tuple[Points | None, float]:
-        return vetted(X, weights, self._metric(), as_workers(self.n_threads), centers)[:2]
+        return validated(X, weights, self._metric(), as_workers(self.n_threads), centers)[:2]
 
     def _first_averages(
         self,
@@ -179,32 +182,36 @@ class MiniBatchKMeans(CenterEstimator):
     ) -> Averages:
         """The given centres, or those of a k-means fit. With fewer rows than clusters, some repeat."""
         n_clusters, n_rows = self.n_clusters, count_weighted(X, weights)
-        usual_starts = 3 if callable(self.init) or (isinstance(self.init, str) and self.init == "random") else 1
-        helper = KMeans(
-            n_clusters,
+        settings = KMeansSettings.checked(
+            X.shape[1],
+            n_clusters=n_clusters,
             metric=self.metric,
             init=self.init,
-            n_init=usual_starts if self.n_init == "auto" else self.n_init,
-            max_iter=max_iter,
-            tol=1e-2,
+            n_init=self.n_init,
+            n_random_starts=3,
             refine="auto" if search else None,
+            tol=1e-2,
+            max_iter=max_iter,
             random_state=rng,
             n_threads=self.n_threads,
         )
-        start = helper._given_start(X.shape[1])
-        if start is not None:
-            helper._n_starts(start)
+        if (start := settings.given_centers) is not None:
             if self._metric().unit_rows:
                 start = prediction.unit_centers(start, start.dtype, as_workers(1))
             return Averages(start.copy(), np.zeros(n_clusters), math.inf, 0)
-        helper.n_clusters = min(n_clusters, n_rows)
-        centers, _, sizes, inertia = helper._loop(X, weights).finish().solver.model()
+        loop = settings._replace(n_clusters=min(n_clusters, n_rows)).loop(X, weights)
+        centers, _, sizes, inertia = loop.run().solver.model()
         every_size = np.concatenate([sizes, np.zeros(n_clusters - len(sizes))])
         usual_cost = inertia / (sizes.sum() * self._metric().cost_factor)
         return Averages(np.resize(centers, (n_clusters, X.shape[1])).astype(np.float64), every_size, usual_cost, 0)
 
     def _fit_rows(
-        self, X: np.ndarray, weights: np.ndarray | None, rng: np.random.Generator, search: bool, progress: Progress
+        self,
+        X: np.ndarray,
+        weights: np.ndarray | None,
+        rng: np.random.Generator,
+        search: bool,
+        progress: Progress | None,
     ) -> tuple[Averages, int]:
         """The result of a whole fit, and its number of passes."""
         n_clusters, batch_size = as_count(self.n_clusters, "n_clusters"), as_count(self.batch_size, "batch_size")
@@ -245,7 +252,7 @@ class MiniBatchKMeans(CenterEstimator):
             batch_size = max(batch_size, int(2 * points.n_columns / max(points.entries_per_row, 1)))
         batch_size = min(batch_size, len(X))
         solver = MiniBatchSolver(learner, first.scaled(scale, learner.norm), points, batch_size, tol, patience)
-        progress.finish(Loop(lambda: solver, 1, max_iter * len(X) // batch_size))
+        Loop([lambda: solver], max_iter * len(X) // batch_size).run(progress)
         state = learner.without_idle_centers(solver.state, points)
         if learner.reassignment_ratio and not state.weights.all():
             warn(too_few_distinct_rows(np.count_nonzero(state.weights), n_clusters), self._convergence_warning)
@@ -262,12 +269,7 @@ class MiniBatchKMeans(CenterEstimator):
         inertia = weighted_sum(metric.costs(found), rows.weights)[0]
         return attributes | {"labels_": labels if wants_labels else None, "inertia_": inertia}
 
-    @naming_columns
-    def _fit(self, X: Any, sample_weight: Any) -> None:
-        with self._progress() as progress:
-            self._set(self._fitted(X, sample_weight, progress))
-
-    def _fitted(self, X: Any, sample_weight: Any, progress: Progress) -> dict[str, Any]:
+    def _fitted(self, X: Any, sample_weight: Any, progress: Progress | None) -> dict[str, Any]:
         blocks = self._blocks(X, sample_weight)
         rng, n_clusters = as_generator(self.random_state), as_count(self.n_clusters, "n_clusters")
         if blocks is None:
@@ -282,7 +284,7 @@ class MiniBatchKMeans(CenterEstimator):
         averages, n_iter = self._fit_rows(*rows, rng, blocks is not None, progress)
         attributes = self._outcome(averages, common_dtype(rows.X), rows if blocks is None else None, total_weight)
         if blocks is not None and self.compute_labels:
-            scorer = KMeans(metric=self.metric, n_threads=self.n_threads)
+            scorer = copy.copy(self)
             scorer._set(columns | {"cluster_centers_": attributes["cluster_centers_"]})
             attributes["inertia_"] = -scorer.score(X, sample_weight=sample_weight)
         state = {"_averages": averages, "_pending": None, "_rng": np.random.default_rng(rng.integers(2**62))}

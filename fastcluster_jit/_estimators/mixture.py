@@ -135,7 +135,7 @@ class GaussianMixture(MixtureEstimator):
                 settings.problem(rows.X[enough], rows.weights[enough]),
                 self._given(settings.kind, (settings.n_components, n_columns)),
             )
-            fitted = loop.finish().solver.model()
+            fitted = loop.run().solver.model()
             pending = rows if len(rows.X) < _FIRST_ROWS * settings.n_components * (n_columns + 1) else None
         progress = {"n_iter_": getattr(self, "n_iter_", 0) + 1, "converged_": False, "_pending": pending}
         self._set(self._parameters(fitted) | columns | progress)

@@ -22,60 +22,49 @@ def _bar_class() -> Any:
 
 
 class Progress:
-    """It shows nothing unless it has a bar."""
+    """An observer of a `Loop` that draws its iterations on a bar."""
 
-    def __init__(self, bar: Any = None) -> None:
+    def __init__(self, bar: Any) -> None:
         self._bar, self._status = bar, "starting"
 
     def on_compile(self, compiling: bool) -> None:
         self._bar.set_postfix_str("compiling a kernel, for this first use only" if compiling else self._status)
 
     def _report(self, loop: Loop[Any], state: State[Any]) -> None:
-        start = f"start {state.start + 1} of {loop.n_starts}, " if loop.n_starts > 1 else ""
+        start = f"start {state.start + 1} of {len(loop.starts)}, " if len(loop.starts) > 1 else ""
         self._status = f"{start}objective {state.solver.objective():.8g}{', converged' * bool(state.solver.converged)}"
         self._bar.set_postfix_str(self._status)
 
-    def _shown(self, loop: Loop[Any]) -> Iterator[State[Any]]:
-        bar = self._bar
-        for state in loop:
-            if state.iteration == 1:
-                bar.reset(loop.max_iter)
-            # An objective can cost a pass over the rows, so it is found only when the bar is drawn.
-            if bar.update() or state.iteration == 1:
-                self._report(loop, state)
-            yield state
-        bar.n = bar.total = loop.best.iteration
-        self._report(loop, loop.best)
+    def on_iteration(self, loop: Loop[Any], state: State[Any]) -> None:
+        if state.iteration == 1:
+            self._bar.reset(loop.max_iter)
+        # An objective can cost a pass over the rows, so it is found only when the bar is drawn.
+        if self._bar.update() or state.iteration == 1:
+            self._report(loop, state)
 
-    def follow(self, loop: Loop[Any]) -> Iterator[State[Any]]:
-        return iter(loop) if self._bar is None else self._shown(loop)
+    def on_end(self, loop: Loop[Any]) -> None:
+        self._bar.n = self._bar.total = loop.best.iteration
+        self._report(loop, loop.best)
 
     def count[Item](self, items: Iterator[Item], total: int, status: Callable[[Item], str]) -> Iterator[Item]:
         """Pass on the items, with a step of the bar for each."""
-        if self._bar is not None:
-            self._bar.reset(total)
+        self._bar.reset(total)
         for item in items:
-            if self._bar is not None:
-                self._status = status(item)
-                self._bar.set_postfix_str(self._status, refresh=False)
-                self._bar.update()
+            self._status = status(item)
+            self._bar.set_postfix_str(self._status, refresh=False)
+            self._bar.update()
             yield item
-
-    def finish(self, loop: Loop[Any]) -> State[Any]:
-        for _ in self.follow(loop):
-            pass
-        return loop.best
 
 
 @contextlib.contextmanager
-def progress_of(title: str, verbose: bool) -> Iterator[Progress]:
+def progress_of(title: str, verbose: bool) -> Iterator[Progress | None]:
     if not verbose:
-        yield Progress()
+        yield None
         return
     # A terminal that gives no size, as in a container, would otherwise hide the bar.
     with _bar_class()(desc=title, postfix="starting", miniters=1, nrows=20) as bar:
         if bar.disable:  # By TQDM_DISABLE.
-            yield Progress()
+            yield None
             return
         bar.ncols = bar.ncols if (bar.ncols or 0) > 0 else None
         progress = Progress(bar)

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from .._data.arrays import as_matrix, as_weights, naming_columns
 from .._data.options import as_count, choose
 from .._evaluation.criteria import calinski_harabasz, sampled_silhouette
-from .._kmeans.incremental import rising_path
-from .._kmeans.refinement import REFINEMENTS, Recipe, Start
-from .._kmeans.solver import KMeansSolver
-from .._loop import State, run
+from .._kmeans.incremental import incremental_starts
+from .._kmeans.refinement import Start
+from .._kmeans.solver import RefiningSolver
+from .._loop import State
 from .._mixture.criteria import excess_density, mixture_criterion
 from .._mixture.starts import KMeansView, partition_recipe
 from .kmeans import KMeans
@@ -43,15 +43,16 @@ def _kmeans_entries(
 ) -> Iterator[tuple[int, _Entry]]:
     if ks[0] < 2:
         raise ValueError(f"The {criterion} criterion needs at least 2 clusters, but ks includes 1.")
-    problem, largest = estimator._unfitted(n_clusters=ks[-1])._recipe(X, sample_weight)
+    settings = estimator._unfitted(n_clusters=ks[-1], init="k-means++")._settings(X.shape[1])
+    problem = settings.problem(X, as_weights(sample_weight, len(X)))
+    largest = settings.recipe(problem)
     score: Callable[[Any], float] = calinski_harabasz
     if criterion == "silhouette":
         score = sampled_silhouette(largest.layout.points, problem.metric, ks[-1], largest.rng)
-    thorough = choose(estimator.refine, "refine", REFINEMENTS) is Recipe.thorough
-    for recipe, centers in rising_path(largest, ks):
-        solver = KMeansSolver.of(problem, recipe, Start(centers, recipe.long_search if thorough else None))
-        state = run(solver, recipe.max_iter)
-        yield recipe.n_clusters, _Entry(score(solver.lloyd), {"n_clusters": recipe.n_clusters}, state)
+    for recipe, centers in incremental_starts(largest, ks):
+        solver = RefiningSolver(problem, recipe, Start(centers, recipe.long_search if settings.is_thorough else None))
+        state = State(0, solver.advance(recipe.max_iter, last=True), solver)
+        yield recipe.n_clusters, _Entry(score(recipe.general(solver.lloyd)), {"n_clusters": recipe.n_clusters}, state)
 
 
 def _mixture_entries(
@@ -61,10 +62,10 @@ def _mixture_entries(
     weights = as_weights(sample_weight, len(X))
     problem = settings.problem(X, weights)
     view = KMeansView(problem)
-    for recipe, centers in rising_path(partition_recipe(view.points, ks[-1], 100, settings.rng), ks):
+    for recipe, centers in incremental_starts(partition_recipe(view.points, ks[-1], 100, settings.rng), ks):
         model = problem.from_partition(*view.partition(recipe._replace(max_iter=0).settled(centers)))
         solver = settings.solver(problem, settings.searched(problem, model))
-        state = run(solver, settings.max_iter)
+        state = State(0, solver.advance(settings.max_iter, last=True), solver)
         parameters = {"n_components": recipe.n_clusters, "covariance_type": estimator.covariance_type}
         excess = excess_density(solver.gaussians, problem.scales) if settings.reg_covar is None else 0
         score = mixture_criterion(criterion, solver.gaussians, X, weights, problem.points, excess)
@@ -132,7 +133,7 @@ def select_k(
     scores: dict[int, float] = {}
     best: tuple[tuple[float, int], _Entry] | None = None
     with estimator._progress() as progress:
-        for k, entry in progress.count(entries, len(counts) * len(variants), _status):
+        for k, entry in entries if progress is None else progress.count(entries, len(counts) * len(variants), _status):
             scores[k] = sign * min(sign * entry.score, sign * scores.get(k, sign * math.inf))
             if best is None or (sign * entry.score, k) < best[0]:
                 best = (sign * entry.score, k), entry

@@ -1,4 +1,4 @@
-"""Exact silhouettes in memory that grows with the rows alone."""
+"""Exact silhouettes (Rousseeuw 1987), in memory that grows with the rows alone."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from .._centers.sparse_sums import sums_of
 from .._data.arrays import FLOAT64
 from .._data.kernels.rows import TILE
 from .._data.points import SMALL, Points, ceil_div
-from .._data.validation import rows_that_count, vet
+from .._data.validation import rows_that_count, validate
 from .._distances.costs import all_costs
 from .kernels.silhouettes import MeanDistances
 
@@ -21,7 +21,17 @@ def _by_pairs(points: Points, metric: Metric, counts: np.ndarray, sizes: np.ndar
     results = np.zeros((2, chunk_size * ceil_div(points.size, chunk_size)))
     weights = (np.pad(points.weights, (0, 3)) if len(points.weights) else points.weights).astype(points.dtype)
     ends = np.concatenate([[0], np.cumsum(counts)])
-    task = MeanDistances(ordered.rows, metric.norm, metric.rooted, weights, sizes, ends, chunk_size, *results)
+    task = MeanDistances(
+        rows=ordered.rows,
+        norm=metric.norm,
+        rooted=metric.rooted,
+        weights=weights,
+        sizes=sizes,
+        ends=ends,
+        chunk_size=chunk_size,
+        own=results[0],
+        nearest=results[1],
+    )
     ordered.run(task, chunk_size, points.size * (0.4 + points.n_columns / 32))
     own, nearest = results[:, : points.size]
     return own, nearest
@@ -101,7 +111,7 @@ def silhouettes(points: Points, metric: Metric, labels: np.ndarray, copies: np.n
 
     Mean distances are weighted by the other rows' weights, and by that of a row's own `copies`, at distance 0.
     """
-    points, _, zero_rows = vet(points.but(dtype=FLOAT64) if metric.unit_rows else points)
+    points, _, zero_rows = validate(points.but(dtype=FLOAT64) if metric.unit_rows else points)
     weights = points.weights if len(points.weights) else None
     sizes = np.bincount(labels, weights).astype(np.float64)
     if metric.unit_rows:

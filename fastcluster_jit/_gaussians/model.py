@@ -8,7 +8,7 @@ import numpy as np
 from .._data.arrays import FLOAT32, FLOAT64, as_parameter, subject
 from .._data.memory import require_memory
 from .._data.points import Points
-from .._data.validation import vet
+from .._data.validation import validate
 from .._runtime.threads import Workers
 from .covariances import CovarianceType
 from .kernels.densities import Mixture, Posterior
@@ -62,11 +62,18 @@ class Gaussians(NamedTuple):
         points = Points(X, workers, dtype if dtype == FLOAT32 and self.fits_float32() else FLOAT64)
         steps_per_row = self.steps_per_row()
         chunk_size = points.chunk_size(steps_per_row)
-        outputs = np.empty(len(X), points.dtype), np.empty(len(X), np.int32), np.empty(shape, points.dtype)
-        task = Posterior(points.rows, self.for_kernel(points.dtype), logarithms, chunk_size, *outputs)
+        task = Posterior(
+            rows=points.rows,
+            mixture=self.for_kernel(points.dtype),
+            logarithms=logarithms,
+            chunk_size=chunk_size,
+            log_densities=np.empty(len(X), points.dtype),
+            labels=np.empty(len(X), np.int32),
+            responsibilities=np.empty(shape, points.dtype),
+        )
         points.run(task, chunk_size, steps_per_row)
         if not task.log_densities.min() > OVERFLOWED:
-            vet(points)
+            validate(points)
             if points.dtype == FLOAT32:
                 return self.posterior(X, workers, FLOAT64, table, logarithms)
         return task

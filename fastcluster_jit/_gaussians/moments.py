@@ -101,9 +101,19 @@ def gather(points: Points, model: Gaussians, anchors: np.ndarray, labels: np.nda
     moment_steps = 0.12 + (n_columns / 64 if dense else 0)
     sparse_share = moment_steps * n_columns / ((moment_steps + 0.3) * n_columns + 4)
     mixture = model.for_kernel(dtype)
-    sizes = TILE * min(block_tiles, chunk_tiles), TILE * chunk_tiles
-    options = negligible, sparse_share, model.log_weights is not None
-    task = Expect(points.rows, points.weights, mixture, labels, anchors, *options, *sizes, moments)
+    task = Expect(
+        rows=points.rows,
+        weights=points.weights,
+        mixture=mixture,
+        labels=labels,
+        anchors=anchors,
+        negligible=negligible,
+        sparse_share=sparse_share,
+        with_entropy=model.log_weights is not None,
+        block_size=TILE * min(block_tiles, chunk_tiles),
+        chunk_size=TILE * chunk_tiles,
+        moments=moments,
+    )
     points.run(task, task.chunk_size, steps_per_row, wave=n_slots)
 
     squares = moments.products[..., :n_columns, :] if dense else moments.squares

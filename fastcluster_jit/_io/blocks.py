@@ -11,13 +11,13 @@ from .._runtime.threads import Workers
 BLOCK_BYTES = 2**22  # A block stays in cache from one kernel to the next.
 
 
-class Block(NamedTuple):
+class RowBlock(NamedTuple):
     X: np.ndarray
     first_row: int
     weights: np.ndarray | None = None
 
 
-type BlockTask[Result] = Callable[[Block, Workers], Result]
+type BlockTask[Result] = Callable[[RowBlock, Workers], Result]
 type Merge[Result] = Callable[[Result, Result], Result]
 
 
@@ -30,7 +30,7 @@ class Blocks(ABC):
         """Run `task` on every block, and merge the results in the order of the rows. Both may be pickled."""
 
     @abstractmethod
-    def map_rows(self, function: Callable[[Block], np.ndarray], n_threads: int | None) -> Any:
+    def map_rows(self, function: Callable[[RowBlock], np.ndarray], n_threads: int | None) -> Any:
         """An array, of the source's own kind, with the function's result for each row."""
 
     @abstractmethod
@@ -41,10 +41,10 @@ def rows_per_block(n_columns: int) -> int:
     return max(2048, BLOCK_BYTES // (4 * n_columns) & -64)
 
 
-def cut(block: Block) -> Iterator[Block]:
+def cut(block: RowBlock) -> Iterator[RowBlock]:
     X, first_row, weights = block
     step = rows_per_block(X.shape[1])
     for start in range(0, len(X), step):
-        yield Block(
+        yield RowBlock(
             X[start : start + step], first_row + start, None if weights is None else weights[start : start + step]
         )

@@ -10,7 +10,7 @@ import numpy as np
 from .._data.arrays import NonFiniteError, as_matrix, as_weights, require_matrix_shape
 from .._data.frames import names_of
 from .._runtime.threads import Workers
-from .blocks import Block, Blocks, BlockTask, Merge, cut
+from .blocks import Blocks, BlockTask, Merge, RowBlock, cut
 from .extras import import_extra
 
 _FAN_IN = 8
@@ -26,14 +26,14 @@ class _Place(NamedTuple):
     shape: tuple[int, int]
     names: list[str] | None
 
-    def run[Result](self, function: Callable[[Block], Result], chunk: Any, weights: Any = None) -> Result:
+    def run[Result](self, function: Callable[[RowBlock], Result], chunk: Any, weights: Any = None) -> Result:
         X = as_matrix(chunk, f"partition {self.number} of X")
         if X.shape[1] != self.shape[1]:
             raise ValueError(f"partition {self.number} of X has {X.shape[1]} columns, but X has {self.shape[1]}.")
         if len(X) != self.shape[0]:
             raise _changed(f"partition {self.number} had {self.shape[0]:,} rows, and now has {len(X):,}")
         try:
-            return function(Block(X, self.first_row, as_weights(weights, len(X), part=True)))
+            return function(RowBlock(X, self.first_row, as_weights(weights, len(X), part=True)))
         except NonFiniteError as error:
             raise error.named(self.names) from None
 
@@ -53,7 +53,7 @@ class _Steps:
     def __init__(self, task: BlockTask[Any], merge: Merge[Any], n_threads: int) -> None:
         self._task, self._merge, self._n_threads = task, merge, n_threads
 
-    def _on_rows(self, rows: Block) -> tuple[Any, int]:
+    def _on_rows(self, rows: RowBlock) -> tuple[Any, int]:
         workers = Workers(self._n_threads)
         return self.merged(
             (self._task(block, workers), _checksum(block.X) + _checksum(block.weights)) for block in cut(rows)
@@ -67,7 +67,7 @@ class _Steps:
 
 
 def _map_chunk(
-    function: Callable[[Block], np.ndarray], like: np.ndarray, places: list[_Place], chunk: Any, block_id: Any = None
+    function: Callable[[RowBlock], np.ndarray], like: np.ndarray, places: list[_Place], chunk: Any, block_id: Any = None
 ) -> Any:
     return places[block_id[0]].run(function, chunk).astype(like.dtype, copy=False) if len(chunk) else like
 
@@ -162,10 +162,10 @@ class DaskBlocks(Blocks):
         self._checksum = checksum
         return result
 
-    def map_rows(self, function: Callable[[Block], np.ndarray], n_threads: int | None) -> Any:
+    def map_rows(self, function: Callable[[RowBlock], np.ndarray], n_threads: int | None) -> Any:
         array = self._array
         self._require_order(array, "The results")
-        like = function(Block(np.zeros((1, array.shape[1]), array.dtype), 0))[:0]
+        like = function(RowBlock(np.zeros((1, array.shape[1]), array.dtype), 0))[:0]
         shape = {"drop_axis": 1} if like.ndim == 1 else {"chunks": (array.chunks[0], like.shape[1:])}
         on_chunk = functools.partial(_map_chunk, function, like, self._places)
         return array.map_blocks(on_chunk, dtype=like.dtype, meta=like, **shape)

@@ -1,4 +1,4 @@
-"""`Passes`: blocks that have been vetted once, and that tasks then see as `Points`."""
+"""`Passes`: blocks that have been validated once, and that tasks then see as `Points`."""
 
 import copy
 import functools
@@ -11,7 +11,7 @@ from .._data.arrays import common_dtype, require_weight
 from .._data.points import NO_INDEX, Points
 from .._data.validation import Extent, measure, required, rows_that_count, safe_arithmetic, uniform_affine
 from .._runtime.threads import Workers
-from .blocks import Block, Blocks
+from .blocks import Blocks, RowBlock
 from .dask_blocks import DaskBlocks
 from .streams import Stream
 
@@ -50,7 +50,7 @@ class _Survey(NamedTuple):
         )
 
 
-def _survey(unit: bool, block: Block, workers: Workers) -> _Survey:
+def _survey(unit: bool, block: RowBlock, workers: Workers) -> _Survey:
     X, first_row, given = block
     extent, zero_rows = measure(Points(X, workers, unit=unit), first_row)
     weights = np.broadcast_to(1.0, len(X)) if given is None else given
@@ -70,14 +70,16 @@ class View(NamedTuple):
     affine: np.ndarray | None = None
     weight_unit: float = 1.0
 
-    def points(self, block: Block, workers: Workers) -> Points | None:
+    def points(self, block: RowBlock, workers: Workers) -> Points | None:
         """None if no row of the block counts."""
         weights = block.weights if block.weights is None or self.weight_unit == 1 else block.weights / self.weight_unit
         points = Points(block.X, workers, self.dtype, self.unit, weights, affine=self.affine)
         return rows_that_count(points, measure(points)[1] if self.has_zero_rows else NO_INDEX)[0]
 
 
-def _on_block(view: View, task: Callable[..., Any], arguments: tuple[Any, ...], block: Block, workers: Workers) -> Any:
+def _on_block(
+    view: View, task: Callable[..., Any], arguments: tuple[Any, ...], block: RowBlock, workers: Workers
+) -> Any:
     points = view.points(block, workers)
     return None if points is None else task(points, block, *arguments)
 
@@ -108,7 +110,7 @@ class Passes:
         return passes
 
     def in_range(self, centers: np.ndarray | None = None) -> tuple[Passes, float]:
-        """As `vet` does for points: the passes to use, and the power of two that they multiply rows by."""
+        """As `validate` does for points: the passes to use, and the power of two that they multiply rows by."""
         if self.view.unit:
             return self, 1.0
         dtype, scale = safe_arithmetic(self.dtype, self.extent, centers)

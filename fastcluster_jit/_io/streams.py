@@ -10,7 +10,7 @@ import numpy as np
 from .._data.arrays import as_matrix, as_weights, require_finite
 from .._data.frames import names_of
 from .._runtime.threads import Workers, default_thread_count, in_order
-from .blocks import Block, Blocks, BlockTask, Merge, rows_per_block
+from .blocks import Blocks, BlockTask, Merge, RowBlock, rows_per_block
 
 _MOST_THREADS = 16  # One reader cannot feed more, and each holds a block.
 
@@ -52,22 +52,22 @@ class Stream(Blocks):
         if pending:
             yield np.concatenate(pending) if len(pending) > 1 else pending[0]
 
-    def _blocks(self) -> Iterator[Block]:
+    def _blocks(self) -> Iterator[RowBlock]:
         n_rows, weights = 0, self._weights
         for X in self._matrices():
             first_row, n_rows = n_rows, n_rows + len(X)
             if weights is None or n_rows <= len(weights):
-                yield Block(X, first_row, None if weights is None else weights[first_row:n_rows])
+                yield RowBlock(X, first_row, None if weights is None else weights[first_row:n_rows])
         if weights is not None and len(weights) != n_rows:
             raise ValueError(f"sample_weight should have the shape of {(n_rows,)}, but got {weights.shape}.")
 
-    def results[Result](self, function: Callable[[Block], Result], n_threads: int | None) -> Iterator[Result]:
+    def results[Result](self, function: Callable[[RowBlock], Result], n_threads: int | None) -> Iterator[Result]:
         return in_order(function, self._blocks(), min(n_threads or default_thread_count(), _MOST_THREADS))
 
     def reduce[Result](self, task: BlockTask[Result], merge: Merge[Result], n_threads: int | None) -> Result:
         return functools.reduce(merge, self.results(lambda block: task(block, Workers(1)), n_threads))
 
-    def map_rows(self, function: Callable[[Block], np.ndarray], n_threads: int | None) -> np.ndarray:
+    def map_rows(self, function: Callable[[RowBlock], np.ndarray], n_threads: int | None) -> np.ndarray:
         return np.concatenate(list(self.results(function, n_threads)))
 
     def weighted(self, sample_weight: Any) -> Stream:

@@ -1,4 +1,4 @@
-"""k-means solutions for a rising number of clusters, each grown from the one before."""
+"""Incremental k-means: each number of clusters starts from splits of the one before (Linde, Buzo and Gray 1980)."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,21 +6,21 @@ import numpy as np
 
 from .._seeding.plusplus import plusplus_rows
 from .refinement import Recipe
-from .swap_estimates import Run, appraise
+from .swap_estimates import Run, estimate_swaps
 
 _GROWTH_BETWEEN_SEARCHES = 1.2
 
 
 def _grown(recipe: Recipe, run: Run) -> np.ndarray:
     """Split the clusters that gain most from it."""
-    halves, gains, _, _ = appraise(run, recipe.rng)
+    halves, gains, _, _ = estimate_swaps(run, recipe.rng)
     chosen = np.argsort(-gains, kind="stable")[: recipe.n_clusters - len(gains)]
     centers = np.concatenate([run.centers, halves[chosen, 1]])
     centers[chosen] = halves[chosen, 0]
     return centers
 
 
-def rising_path(recipe: Recipe, cluster_counts: Sequence[int]) -> Iterator[tuple[Recipe, np.ndarray]]:
+def incremental_starts(recipe: Recipe, cluster_counts: Sequence[int]) -> Iterator[tuple[Recipe, np.ndarray]]:
     """For each count, which must ascend, its recipe and good first centres. `recipe` is laid out for the largest.
 
     On many rows, the path itself runs on one sample.

@@ -1,4 +1,4 @@
-"""Mini-batch k-means: each centre is the running average of its batches' centres."""
+"""Mini-batch k-means (Sculley 2010): each centre is the running average of its batches' centres."""
 
 import math
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from .._data.sparse_points import SparsePoints
 from .._distances.costs import all_costs, runner_up
 from .._distances.kernels.norms import Norm
 from .._lloyd.lloyd import costliest
+from .._loop import StepSolver
 from .._seeding.coresets import as_sample
 
 _SURPRISE = 2  # A batch whose rows cost this many times the usual may hold a cluster that has no centre.
@@ -113,15 +114,15 @@ class Learner(NamedTuple):
             if gains.max() <= _SURPRISE * min(shares.mean(), state.usual_cost * batch.total_weight / batch.size):
                 break
             everyone = np.arange(len(centers), dtype=np.int32)
-            heirs, gaps = runner_up(Points(centers, batch.workers), self.norm, centers, everyone)
+            neighbours, gaps = runner_up(Points(centers, batch.workers), self.norm, centers, everyone)
             # A centre that has just been moved has no rows yet but those of this batch.
             losses = gaps * (state.weights + _weights_by_label(batch, labels, len(centers)))
             freed = np.argmin(losses)
             if gains.max() <= losses[freed]:
                 break
-            averages, weights, heir = state.means.copy(), state.weights.copy(), heirs[freed]
-            weights[heir] += weights[freed]
-            averages[heir] += weights[freed] / (weights[heir] or 1) * (averages[freed] - averages[heir])
+            averages, weights, neighbour = state.means.copy(), state.weights.copy(), neighbours[freed]
+            weights[neighbour] += weights[freed]
+            averages[neighbour] += weights[freed] / (weights[neighbour] or 1) * (averages[freed] - averages[neighbour])
             averages[freed], weights[freed] = rows[gains.argmax()], 0
             state = state._replace(means=averages, weights=weights)
             centers = state.centers(batch.dtype, batch.unit)
@@ -129,10 +130,8 @@ class Learner(NamedTuple):
         return state, centers, labels, costs
 
 
-class MiniBatchSolver:
+class MiniBatchSolver(StepSolver[Averages]):
     """A step is one batch. The fit ends when the smoothed cost stops falling, or the centres stop moving."""
-
-    cycling = False
 
     def __init__(
         self, learner: Learner, state: Averages, points: Points, batch_size: int, tol: float, patience: int | None
@@ -144,7 +143,6 @@ class MiniBatchSolver:
             self._points = points.but(source_weights=points.source_weights * (points.size / points.total_weight))
         self._weight_ends = np.cumsum(points.weights)
         self._smoothed, self._least, self._n_idle = np.inf, np.inf, 0
-        self.converged = False
 
     def _batch(self) -> Points:
         if self._whole:
@@ -168,8 +166,6 @@ class MiniBatchSolver:
 
     def loss(self) -> float:
         return float(self._smoothed)
-
-    objective = loss
 
     def model(self) -> Averages:
         return self.state

@@ -1,4 +1,7 @@
-"""The optimal clustering of one column, by dynamic programming in memory that grows with the rows alone."""
+"""Optimal clustering of one column by dynamic programming (Wang and Song 2011; Grønlund et al. 2017).
+
+Its memory grows with the rows alone.
+"""
 
 import numpy as np
 
@@ -31,7 +34,17 @@ class _Line:
         for cluster in range(n_clusters):
             for form in self._forms:
                 self._workers.run(
-                    BestStarts(form, values, totals, sums, squares, costs, n_chunks, spare, starts),
+                    BestStarts(
+                        form=form,
+                        values=values,
+                        weights=totals,
+                        sums=sums,
+                        squares=squares,
+                        before=costs,
+                        n_chunks=n_chunks,
+                        after=spare,
+                        starts=starts,
+                    ),
                     n_chunks,
                     200 * len(values),
                 )

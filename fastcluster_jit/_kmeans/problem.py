@@ -13,12 +13,12 @@ from .._centers.metrics import Metric
 from .._centers.rules import CenterRule, in_float32
 from .._data.arrays import common_dtype
 from .._data.csr import Csr
-from .._data.deduplication import collapse
+from .._data.deduplication import deduplicate
 from .._data.memory import require_memory
 from .._data.options import count_weighted, require_enough_rows
 from .._data.points import Points, ceil_div
 from .._data.sparse_points import as_points
-from .._data.validation import required, rows_that_count, vet
+from .._data.validation import required, rows_that_count, validate
 from .._io.passes import Passes
 from .._lloyd.lloyd import to_source_order
 from .._runtime.threads import Workers
@@ -31,11 +31,11 @@ class Clustering(NamedTuple):
     inertia: float
 
 
-def vetted(
+def validated(
     X: np.ndarray, weights: np.ndarray | None, metric: Metric, workers: Workers, centers: np.ndarray | None
 ) -> tuple[Points | None, float, np.ndarray]:
     """The rows that count, the power of two that they were multiplied by, and the rows that were left out."""
-    points, scale, zero_rows = vet(as_points(X, workers, unit=metric.unit_rows, source_weights=weights), centers)
+    points, scale, zero_rows = validate(as_points(X, workers, unit=metric.unit_rows, source_weights=weights), centers)
     counted, left_out = rows_that_count(points, zero_rows)
     return counted, scale, left_out
 
@@ -104,12 +104,12 @@ class Problem(Units):
         require_memory(
             center_bytes * n_clusters * X.shape[1] + 24.0 * len(X), f"{n_clusters:,} clusters of {X.shape} data"
         )
-        points, scale, self._left_out = vetted(X, weights, metric, workers, start)
+        points, scale, self._left_out = validated(X, weights, metric, workers, start)
         self._X, self._counted = X, required(points)
         zero_row_weight = len(self._left_out) if weights is None else float(weights[self._left_out].sum())
         super().__init__(metric, self._counted, scale, common_dtype(X), weights is not None, zero_row_weight)
-        self._collapsed = None if keep_rows else collapse(self._counted)
-        self.points, self._n_clusters = self._collapsed.points if self._collapsed else self._counted, n_clusters
+        self._deduplicated = None if keep_rows else deduplicate(self._counted)
+        self.points, self._n_clusters = self._deduplicated.points if self._deduplicated else self._counted, n_clusters
 
     @functools.cached_property
     def layout(self) -> Layout:
@@ -117,8 +117,8 @@ class Problem(Units):
 
     def every_label(self, labels: np.ndarray, predict: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """From labels by source row of `points`, those of the user's rows. `predict` labels those left out."""
-        if self._collapsed is not None:
-            labels = to_source_order(self._counted, self._collapsed.expand(labels))
+        if self._deduplicated is not None:
+            labels = to_source_order(self._counted, self._deduplicated.expand(labels))
         step = len(self._X) if self.points.sparse else ceil_div(2**20, self._X.shape[1])
         for start in range(0, len(self._left_out), step):
             rows = self._left_out[start : start + step]

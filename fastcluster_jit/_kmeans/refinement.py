@@ -7,14 +7,14 @@ import numpy as np
 
 from .._assignment.layouts import Layout, arrange
 from .._centers.rules import CenterRule
-from .._lloyd.fused import Rehearsal, can_rehearse
+from .._lloyd.fused import FusedLloyd, can_fuse
 from .._lloyd.lloyd import Lloyd
 from .._seeding.coresets import as_sample, draw_coreset, sample_size
 from .._seeding.plusplus import Seeder, merge_equal_directions, plusplus_rows
 from .swaps import swap_centers
 from .thorough import search_thoroughly
 
-Search = Callable[[Any], Any]  # From a converged `Lloyd` or `Rehearsal` to one that is no worse.
+Search = Callable[[Any], Any]  # From a converged `Lloyd` or `FusedLloyd` to one that is no worse.
 
 _SAMPLE_TOL = 5e-3
 _LOOSENING = 50  # A search begins once the centres have converged to this many times `tol`.
@@ -44,19 +44,18 @@ class Recipe(NamedTuple):
     def lloyd(self, centers: np.ndarray) -> Lloyd:
         return Lloyd(self.layout, self.rule, centers, self.tol, self.descends)
 
-    def rehearsal(self, centers: np.ndarray) -> Rehearsal | None:
-        """None unless the problem is small, and its centres are plain means."""
-        points = self.layout.points
-        if not can_rehearse(points, self.layout.norm, self.rule, len(centers)):
-            return None
-        return Rehearsal(points, centers, self.tol).run(self.max_iter)
+    def quickest_lloyd(self, centers: np.ndarray) -> Lloyd | FusedLloyd:
+        fuses = can_fuse(self.layout.points, self.layout.norm, self.rule, len(centers))
+        return FusedLloyd(self.layout.points, centers, self.tol) if fuses else self.lloyd(centers)
 
-    def settled(self, centers: np.ndarray) -> Lloyd | Rehearsal:
-        """A run to its end, for when no step needs to be seen."""
-        rehearsal = self.rehearsal(centers)
-        if rehearsal and not rehearsal.has_empty_cluster:
-            return rehearsal
-        return self.lloyd(centers).run(self.max_iter)
+    def settled(self, centers: np.ndarray) -> Lloyd | FusedLloyd:
+        """A run to its end, for when no iteration needs to be seen."""
+        run = self.quickest_lloyd(centers).run(self.max_iter)
+        return self.lloyd(centers).run(self.max_iter) if run.is_fused and not run.cluster_weights().all() else run
+
+    def general(self, run: Any) -> Lloyd:
+        """The same state in the general engine, which keeps its sums for others to read."""
+        return self.lloyd(run.centers) if run.is_fused else run
 
     def loosened(self) -> Recipe:
         return self._replace(tol=max(self.tol, _SAMPLE_TOL))
@@ -94,15 +93,15 @@ class Recipe(NamedTuple):
         return run if _has_too_few_rows(run) else swap_centers(run, self.rng)
 
     def long_search(self, run: Any) -> Lloyd:
-        def converged(run: Lloyd | Rehearsal) -> Lloyd:
-            return (run if isinstance(run, Lloyd) else self.lloyd(run.centers)).resume(self.tol).run(self.max_iter)
+        def converged(run: Lloyd | FusedLloyd) -> Lloyd:
+            return self.general(run).resume(self.tol).run(self.max_iter)
 
         found = converged(self.short_search(run))
         if _has_too_few_rows(found):
             return found
         return search_thoroughly(found, self.rng, lambda: converged(self.finish(self.automatic(plusplus_rows))))
 
-    def finish(self, start: Start) -> Lloyd | Rehearsal:
+    def finish(self, start: Start) -> Lloyd | FusedLloyd:
         if start.search is None:
             return self.settled(start.centers)
         return start.search(self.before_a_search().settled(start.centers))

@@ -1,11 +1,10 @@
-"""The bounded search that moves centres from where they are least useful to where the error is greatest."""
+"""A bounded swap local search (Kanungo et al. 2004): centres go from where they are least useful to the most error."""
 
 from collections import deque
 
 import numpy as np
 
-from .._lloyd.fused import Rehearsal
-from .swap_estimates import Appraisal, Run, appraise
+from .swap_estimates import Run, SwapEstimates, estimate_swaps
 
 _REPAIR_STEPS = 12
 _REPAIR_TOL = 2e-3
@@ -17,20 +16,20 @@ _LONG_SHOT = 0.55
 _MOST_LONG_SHOT_COLUMNS = 16
 
 
-def _pair_up(appraisal: Appraisal, least_ratio: float) -> list[tuple[int, int]]:
+def _pair_up(estimates: SwapEstimates, least_ratio: float) -> list[tuple[int, int]]:
     """Swaps of a centre to remove and a cluster to split, best first, that do not touch each other."""
-    gains, losses, heirs = (values.tolist() for values in appraisal[1:])
+    gains, losses, neighbours = (values.tolist() for values in estimates[1:])
     swaps, busy, inherits = [], set[int](), set[int]()
-    removable = deque(appraisal.losses.argsort(kind="stable").tolist())
+    removable = deque(estimates.losses.argsort(kind="stable").tolist())
 
     def take_removable() -> int | None:
         while removable:
             center = removable.popleft()
-            if not (center in busy or center in inherits or heirs[center] in busy):
+            if not (center in busy or center in inherits or neighbours[center] in busy):
                 return center
         return None
 
-    for split in (-appraisal.gains).argsort(kind="stable").tolist():
+    for split in (-estimates.gains).argsort(kind="stable").tolist():
         if split in busy:
             continue
         removed = take_removable()
@@ -39,19 +38,19 @@ def _pair_up(appraisal: Appraisal, least_ratio: float) -> list[tuple[int, int]]:
             break
         swaps.append((removed, split))
         busy.update((removed, split))
-        inherits.add(heirs[removed])
+        inherits.add(neighbours[removed])
     return swaps
 
 
 def swap_centers(run: Run, rng: np.random.Generator) -> Run:
-    """Try batches of swaps, each with a few steps of repair, and keep those that lower the cost."""
+    """EvaluateTrials batches of swaps, each with a few steps of repair, and keep those that lower the cost."""
     n_clusters = batch_limit = len(run.centers)
-    n_letdowns, appraisal, loss = 0, None, run.loss()
-    cheap = isinstance(run, Rehearsal)
+    n_letdowns, estimates, loss = 0, None, run.loss()
+    cheap = run.is_fused
     patience, long_shots = 3 if cheap else 2, cheap or run.centers.shape[1] <= _MOST_LONG_SHOT_COLUMNS
     for _ in range(_MOST_ROUNDS if n_clusters > 1 and loss > 0 else 0):
-        halves, gains, losses, _ = appraisal = appraisal or appraise(run, rng)
-        swaps = _pair_up(appraisal, _LONG_SHOT if long_shots else 1)
+        halves, gains, losses, _ = estimates = estimates or estimate_swaps(run, rng)
+        swaps = _pair_up(estimates, _LONG_SHOT if long_shots else 1)
         n_sure = sum(gains[split] > losses[removed] for removed, split in swaps)
         swaps = swaps[: min(n_sure, batch_limit) or 1]
         if not swaps:
@@ -62,7 +61,7 @@ def swap_centers(run: Run, rng: np.random.Generator) -> Run:
         trial = run.restart(centers, _REPAIR_TOL).run(_REPAIR_STEPS)
         saving = (loss - trial.loss()) / (loss or 1)
         if saving > 1e-9:
-            run, appraisal, loss = trial, None, trial.loss()
+            run, estimates, loss = trial, None, trial.loss()
         else:
             batch_limit = max(1, len(swaps) // 3)
             gains[split[0]] *= 0.8

@@ -1,10 +1,9 @@
-"""The long search for k-means: restarts, random swaps and single-row moves."""
+"""The long search for k-means: restarts, random swap (Fränti 2018) and Hartigan's single-row moves."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from .._distances.kernels.norms import Squared
 from .._lloyd.lloyd import Lloyd
 from .kernels.hartigan import MoveRows
 from .optimal_1d import optimal_centers
@@ -47,7 +46,7 @@ def search_thoroughly(lloyd: Lloyd, rng: np.random.Generator, restart: Callable[
         return _keep_better(lloyd, optimal_centers(points, norm.power, n_clusters, lloyd.loss()))
 
     # Medians have no formula for the effect of one row, and a sparse row would touch every column of a mean.
-    moves_rows = isinstance(norm, Squared) and not points.sparse
+    moves_rows = norm.has_scatter and not points.sparse
     small = moves_rows and _sweep_steps(lloyd) <= _SMALL_SWEEP
     for _ in range(2 if small else 7):
         lloyd = min(lloyd, restart().resume(_TOL).run(200), key=Lloyd.loss)

@@ -1,4 +1,4 @@
-"""Lloyd's algorithm for means on few rows, run ahead in one call of a kernel."""
+"""Lloyd's algorithm for the means of few rows, with many iterations to each call of a kernel."""
 
 from typing import Self
 
@@ -6,43 +6,68 @@ import numpy as np
 
 from .._assignment.small import is_small
 from .._centers.kernels.recenter import MEAN, UNIT_MEAN
-from .._centers.kernels.sums import COUNT, SCATTER, WEIGHT
+from .._centers.kernels.sums import SCATTER, WEIGHT
 from .._centers.rules import CenterRule, means, unit_means
+from .._data.buffers import aligned_empty, aligned_zeros
 from .._data.kernels.rows import TILE
 from .._data.points import SMALL, Points
 from .._distances.costs import rounding_margin
 from .._distances.kernels.norms import Norm, Squared
-from .kernels.fused import Rehearse
+from .kernels.fused import CURRENT, NOT_BEGUN, PREVIOUS, RunFusedLloyd
 from .lloyd import to_source_order
 
-_MOST_STEPS = 400
+_MOST_ITERATIONS = 400  # Ctrl-C cannot stop a call.
 
 
-def can_rehearse(points: Points, norm: Norm, rule: CenterRule, n_clusters: int) -> bool:
-    return isinstance(norm, Squared) and rule in (means, unit_means) and is_small(points, norm, n_clusters)
+def can_fuse(points: Points, norm: Norm, rule: CenterRule, n_clusters: int) -> bool:
+    return norm.has_scatter and rule in (means, unit_means) and is_small(points, norm, n_clusters)
 
 
-class Rehearsal:
-    """It offers what a search needs of `Lloyd`. Its `path` has the centres from before each step, and the last."""
+class FusedLloyd:
+    """It offers what a search needs of `Lloyd`, but it cannot reseed, and it is `spent` at an empty cluster."""
+
+    is_fused = True
 
     def __init__(self, points: Points, centers: np.ndarray, tol: float) -> None:
-        self.points, self.norm, self.centers, self.tol = points.compact(), Squared(), centers, tol
+        self.points, self.norm, self.tol = points.compact(), Squared(), tol
+        (n_clusters, n_columns), size = centers.shape, points.n_tiles * TILE
+        self._centers = np.array([centers, centers], points.dtype)
+        self._labels, self._bounds = aligned_empty((size,), np.int32), aligned_empty((size,), points.dtype)
+        self._totals, self._sums = np.zeros((n_clusters, 3)), aligned_zeros((3, n_clusters, (n_columns + 7) & -8))
+        self._progress = np.array([NOT_BEGUN, 0, 0, 0], np.int64)
+        self._most_iterations = min(_MOST_ITERATIONS, 1 + SMALL // centers.nbytes)
+        self.centers, self.previous_centers = self._centers[CURRENT], self._centers[PREVIOUS]
+        self.labels = self._labels[: points.size]
+        self.n_iter, self.settled, self.still = 0, False, False
+        self.has_empty_cluster = self.converged = self.spent = False
 
-    def run(self, max_iter: int) -> Self:
-        points, shape = self.points, self.centers.shape
-        n_steps = min(max_iter, _MOST_STEPS, 1 + SMALL // self.centers.nbytes)
-        path, labels = np.empty((n_steps + 1, *shape), points.dtype), np.empty(points.n_tiles * TILE, np.int32)
-        path[0], totals, outcome = self.centers, np.empty((shape[0], 3)), np.empty(3, np.int64)
-        rows = points.rows.values, points.weights, points.total_weight, self.norm, UNIT_MEAN if points.unit else MEAN
-        points.workers.run(Rehearse(*rows, self.tol, rounding_margin(path[0]), path, labels, totals, outcome), 1, 0)
-        n_steps, self.settled, self.still = outcome.tolist()
-        self.path, self.centers, self.labels = path[: n_steps + 1], path[n_steps], labels[: points.size]
-        self._totals, self.has_empty_cluster = totals, np.count_nonzero(totals[:, COUNT]) < len(totals)
+    def run(self, n: int) -> Self:
+        """Up to `n` further iterations."""
+        points = self.points
+        task = RunFusedLloyd(
+            rows=points.rows.values,
+            weights=points.weights,
+            total_weight=points.total_weight,
+            norm=self.norm,
+            target=UNIT_MEAN if points.unit else MEAN,
+            tol=self.tol,
+            margin=rounding_margin(self.centers),
+            stop_at=min(self.n_iter + n, self._most_iterations),
+            centers=self._centers,
+            labels=self._labels,
+            bounds=self._bounds,
+            totals=self._totals,
+            sums=self._sums,
+            progress=self._progress,
+        )
+        points.workers.run(task, 1, 0)
+        self.n_iter, self.settled, self.still, self.has_empty_cluster = self._progress.tolist()
         self.converged = bool(self.settled or self.still) and not self.has_empty_cluster
+        self.spent = self.has_empty_cluster or self.n_iter == self._most_iterations
         return self
 
-    def restart(self, centers: np.ndarray, tol: float) -> Rehearsal:
-        return Rehearsal(self.points, centers, tol)
+    def restart(self, centers: np.ndarray, tol: float) -> FusedLloyd:
+        return FusedLloyd(self.points, centers, tol)
 
     def cluster_weights(self) -> np.ndarray:
         return self._totals[:, WEIGHT]

@@ -1,13 +1,12 @@
-"""Lloyd's algorithm, for every metric, centre rule and layout."""
+"""Lloyd's algorithm (Lloyd 1982), for every metric, centre rule and layout."""
 
 import zlib
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Hashable
 from typing import Self
 
 import numpy as np
 
-from .. import _loop
 from .._assignment.layouts import AssignerSource
 from .._centers.kernels.stopping import is_settled, is_small_step
 from .._centers.rules import CenterRule
@@ -15,8 +14,8 @@ from .._centers.sparse_sums import SparseSums, sums_of
 from .._centers.sums import ClusterSums, Sums
 from .._data.kernels.sorting import SEGMENT, Unsort
 from .._data.points import Points
-from .._distances.costs import own_costs, rounding_cost
-from .._distances.kernels.norms import Squared
+from .._distances.costs import paired_costs, rounding_cost
+from .._loop import StepSolver
 
 _SLAB = 2**18
 
@@ -52,14 +51,13 @@ def to_source_order(points: Points, labels: np.ndarray) -> np.ndarray:
     return by_source_row
 
 
-class LloydSteps(ABC):
+class LloydSteps(StepSolver[np.ndarray]):
     """A step moves the centres and then the rows, so that the sums always belong to the present centres."""
 
-    reseeds = True
+    reseeds, is_fused = True, False
 
     def __init__(self, sums: Sums, rule: CenterRule, centers: np.ndarray, tol: float, descends: bool) -> None:
         self.sums, self.rule, self.centers, self.tol, self.descends = sums, rule, centers, tol, descends
-        self.converged = self.cycling = False
         self._seen: set[Hashable] = set()
 
     @abstractmethod
@@ -119,17 +117,11 @@ class LloydSteps(ABC):
         self.tol, self.converged = tol, False
         return self
 
-    def run(self, max_iter: int) -> Self:
-        _loop.run(self, max_iter)
-        return self
-
     def cluster_weights(self) -> np.ndarray:
         return self.sums.weights
 
     def loss(self) -> float:
         return float(self.cluster_costs().sum())
-
-    objective = loss
 
     def model(self) -> np.ndarray:
         return self.centers
@@ -160,7 +152,7 @@ class Lloyd(LloydSteps):
 
     def _costliest_rows(self, count: int) -> np.ndarray:
         costs = self.row_costs()
-        if self.points.sparse and isinstance(self.norm, Squared):
+        if self.points.sparse and self.norm.has_scatter:
             # Sparse sums are about the origin, so even equal rows differ from their mean by rounding.
             squares = np.einsum("kd,kd->k", self.centers, self.centers)
             costs[costs < rounding_cost(costs.dtype) * squares[self.labels]] = 0
@@ -174,10 +166,10 @@ class Lloyd(LloydSteps):
         return to_source_order(self.points, self.labels if len(self.points.index) else self.labels.copy())
 
     def row_costs(self) -> np.ndarray:
-        return own_costs(self.points, self.layout.norm, self.centers, self.labels)
+        return paired_costs(self.points, self.layout.norm, self.centers, self.labels)
 
     def cluster_costs(self) -> np.ndarray:
-        if isinstance(self.layout.norm, Squared) and not self.points.sparse:
+        if self.layout.norm.has_scatter and not self.points.sparse:
             return self.sums.scatters
         if self._costs is None:
             self._costs = sums_by_label(self.labels, self.row_costs(), self.points.weights, len(self.centers))

@@ -10,32 +10,32 @@ from .._centers.kernels.sums import COUNT, SCATTER, WEIGHT
 from .._centers.rules import CenterRule
 from .._centers.sums import AnchoredSums, ClusterSums
 from .._data.points import NO_INDEX, Points
-from .._distances.kernels.norms import Norm, Squared
-from .._io.blocks import Block
+from .._distances.kernels.norms import Norm
+from .._io.blocks import RowBlock
 from .._io.passes import Passes, add
 from .lloyd import LloydSteps, costliest
 from .pass_medians import find_medians
 
 
-class _Tallies(NamedTuple):
+class _BlockSums(NamedTuple):
     offsets: np.ndarray
     totals: np.ndarray
     costs: np.ndarray  # For each cluster.
     moved_weight: float
 
 
-def _tally(
-    points: Points, block: Block, norm: Norm, centers: np.ndarray, anchors: np.ndarray, earlier: np.ndarray | None
-) -> _Tallies:
-    points, squared = points.copied(), isinstance(norm, Squared)
+def _sum_block(
+    points: Points, block: RowBlock, norm: Norm, centers: np.ndarray, anchors: np.ndarray, earlier: np.ndarray | None
+) -> _BlockSums:
+    points, squared = points.copied(), norm.has_scatter
     labels, costs, _ = nearest(points, norm, centers, False, with_costs=not squared)
     sums = ClusterSums(points, anchors, labels)
     moved = 0 if earlier is None else points.weighted(labels != nearest(points, norm, earlier, False, False)[0]).sum()
     cluster_costs = sums.scatters if squared else np.bincount(labels, points.weighted(costs), len(centers))
-    return _Tallies(sums.offsets, sums.totals, cluster_costs, float(moved))
+    return _BlockSums(sums.offsets, sums.totals, cluster_costs, float(moved))
 
 
-def _costliest_rows(points: Points, block: Block, norm: Norm, centers: np.ndarray, count: int) -> Any:
+def _costliest_rows(points: Points, block: RowBlock, norm: Norm, centers: np.ndarray, count: int) -> Any:
     costs = nearest(points, norm, centers, False)[1]
     positions = costliest(costs, NO_INDEX, count, points.unit)
     return costs[positions], points.gather(positions)
@@ -53,11 +53,11 @@ class PassSums(AnchoredSums):
         self._passes, self._norm = passes, norm
         self.count_rows(centers, None)
 
-    def _replace_sums(self, earlier: np.ndarray | None) -> _Tallies:
+    def _replace_sums(self, earlier: np.ndarray | None) -> _BlockSums:
         anchors = self.anchors[:, : self._centers.shape[1]]
-        tallies = self._passes.reduce(_tally, add, self._norm, self._centers, anchors, earlier)
-        self.offsets[:], self.totals[:], self.peaks[:] = tallies.offsets, tallies.totals, tallies.totals
-        return tallies
+        found = self._passes.reduce(_sum_block, add, self._norm, self._centers, anchors, earlier)
+        self.offsets[:], self.totals[:], self.peaks[:] = found.offsets, found.totals, found.totals
+        return found
 
     def count_rows(self, centers: np.ndarray, earlier: np.ndarray | None) -> float:
         """Sum the rows nearest each centre. Returns the weight that is not where the `earlier` centres had it."""

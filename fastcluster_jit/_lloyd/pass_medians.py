@@ -7,7 +7,7 @@ import numpy as np
 from .._assignment.nearest import nearest
 from .._data.points import Points
 from .._distances.kernels.norms import Norm
-from .._io.blocks import Block
+from .._io.blocks import RowBlock
 from .._io.passes import Passes
 from .kernels.histograms import GREATEST, LEAST, WEIGHT, FillHistograms
 
@@ -17,13 +17,22 @@ _MOST_BINS = 2**17  # For all clusters and columns together.
 
 
 def _fill(
-    points: Points, block: Block, norm: Norm, centers: np.ndarray, brackets: np.ndarray, by_rank: bool
+    points: Points, block: RowBlock, norm: Norm, centers: np.ndarray, brackets: np.ndarray, by_rank: bool
 ) -> Histograms:
     bins = np.empty((*centers.shape, int(np.clip(_MOST_BINS // centers.size, 16, 1024)), 3))
     bins[:] = 0, np.inf, -np.inf
     points, below = points.copied(), np.zeros(centers.shape)
     labels = nearest(points, norm, centers, False, with_costs=False)[0]
-    task = FillHistograms(points.rows, points.weights, labels, centers, brackets, by_rank, bins, below)
+    task = FillHistograms(
+        rows=points.rows,
+        weights=points.weights,
+        labels=labels,
+        guesses=centers,
+        brackets=brackets,
+        by_rank=by_rank,
+        bins=bins,
+        below_guesses=below,
+    )
     points.workers.run(task, 1, 20 * points.size * points.n_columns)
     return bins, below
 

@@ -1,4 +1,4 @@
-"""Anderson acceleration of EM: a guess at where the last few steps are heading."""
+"""Anderson acceleration of EM (Anderson 1965; Walker and Ni 2011): a leap to where the last few steps are heading."""
 
 from collections import deque
 
@@ -23,7 +23,7 @@ def _units(model: Gaussians) -> np.ndarray:
     return np.concatenate([roots[:, 0], (deviations / roots).ravel(), kind.constrain(spreads, model.weights).ravel()])
 
 
-class Accelerator:
+class Anderson:
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
         self._history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)

@@ -12,7 +12,7 @@ from .._distances.kernels.norms import Squared
 from .._gaussians import moments
 from .._gaussians.covariances import CovarianceType
 from .._gaussians.model import Gaussians
-from .._io.blocks import Block
+from .._io.blocks import RowBlock
 from .._io.passes import Passes, add
 from .._seeding.pass_samples import draw_sample
 from .problem import MixtureProblem
@@ -22,7 +22,7 @@ from .steps import MixtureSteps, require_room, require_variance
 
 
 def _gather(
-    points: Points, block: Block, model: Gaussians, anchors: np.ndarray, affine: np.ndarray | None
+    points: Points, block: RowBlock, model: Gaussians, anchors: np.ndarray, affine: np.ndarray | None
 ) -> moments.Totals:
     labels = NO_INDEX
     if affine is not None:

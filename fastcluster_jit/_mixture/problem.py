@@ -7,7 +7,7 @@ import numpy as np
 
 from .._data.options import count_weighted, require_enough_rows
 from .._data.points import NO_INDEX, Points
-from .._data.validation import required, rows_that_count, vet
+from .._data.validation import required, rows_that_count, validate
 from .._gaussians import moments
 from .._gaussians.covariances import CovarianceType
 from .._gaussians.model import Gaussians
@@ -33,7 +33,7 @@ class MixtureProblem(MixtureSteps):
         require_enough_rows(len(X), count_weighted(X, weights), most_components, "n_components")
         require_room(kind, most_components, X.shape[1])
         given = Points(X, workers, source_weights=None if weights is None else weights / weights.max())
-        points, self.safe_scale, _ = vet(given)
+        points, self.safe_scale, _ = validate(given)
         require_variance(self.safe_scale)
         points = required(rows_that_count(points if self.safe_scale == 1 else given)[0])
         self._working_copy: Points | None = None

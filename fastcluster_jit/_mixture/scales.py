@@ -15,7 +15,7 @@ import numpy as np
 from .._data.arrays import common_dtype
 from .._data.points import Points, ceil_div
 from .._data.sampling import draw_by_weight
-from .._io.blocks import Block
+from .._io.blocks import RowBlock
 from .._io.passes import Passes
 
 _SAMPLE = 1024
@@ -113,14 +113,14 @@ def scales_of(rows: np.ndarray, dtype: np.dtype, extremes_of: Callable[[np.ndarr
 
 
 def _pick(
-    points: Points, block: Block, spans: dict[int, tuple[float, float]], uniforms: np.ndarray
+    points: Points, block: RowBlock, spans: dict[int, tuple[float, float]], uniforms: np.ndarray
 ) -> list[np.ndarray]:
     start, stop = spans[block.first_row]
     inside = uniforms[(start <= uniforms) & (uniforms < stop)]
     return [points.gather(draw_by_weight(points, (inside - start) / (stop - start)))] if len(inside) else []
 
 
-def _extremes(points: Points, block: Block, columns: np.ndarray) -> Extremes:
+def _extremes(points: Points, block: RowBlock, columns: np.ndarray) -> Extremes:
     return column_extremes(points, columns)
 
 

@@ -59,7 +59,7 @@ class MixtureSettings(NamedTuple):
             return steps.from_likeliest(found) if isinstance(steps, VariationalSteps) else found
 
         n_starts = self.n_starts if given.means is None else 1
-        return Loop(lambda: self.solver(steps, given.completed(problem, find), bound), n_starts, self.max_iter)
+        return Loop([lambda: self.solver(steps, given.completed(problem, find), bound)] * n_starts, self.max_iter)
 
     def pass_loop(self, passes: Passes, given: Given, bound: float) -> Loop[Fitted]:
         """Without given means, starts and searches run on a sample. The best then converges on every row."""
@@ -67,7 +67,7 @@ class MixtureSettings(NamedTuple):
         steps = self._steps(problem)
         if centers is None:
             on_sample = self._replace(prior=steps.prior) if isinstance(steps, VariationalSteps) else self
-            model = on_sample.loop(problem.on_sample(self.n_components, self.rng), given).finish().solver.model()[0]
+            model = on_sample.loop(problem.on_sample(self.n_components, self.rng), given).run().solver.model()[0]
         else:
             model = given.completed(problem, lambda: problem.from_nearest(centers))
-        return Loop(lambda: self.solver(steps, model, bound), 1, self.max_iter)
+        return Loop([lambda: self.solver(steps, model, bound)], self.max_iter)

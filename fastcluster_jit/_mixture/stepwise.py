@@ -1,4 +1,4 @@
-"""Stepwise EM: the model is a running average of each batch's statistics."""
+"""Stepwise EM (Cappé and Moulines 2009): the model is a running average of each batch's statistics."""
 
 import numpy as np
 

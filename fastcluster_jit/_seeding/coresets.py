@@ -1,4 +1,4 @@
-"""A weighted sample that stands in for many rows, and that keeps rare clusters and outliers."""
+"""Coresets by importance sampling (Bachem, Lucic and Krause 2018), which keep rare clusters and outliers."""
 
 import numpy as np
 

@@ -7,27 +7,27 @@ import numpy as np
 from .._data.arrays import at_least
 from .._data.points import Points
 from .._distances.kernels.norms import Norm
-from .._io.blocks import Block
+from .._io.blocks import RowBlock
 from .._io.passes import Passes, View
 from .._runtime.threads import Workers
 from .coresets import draw_coreset
 
 
-def _thin(points: Points, block: Block, norm: Norm, size: int, seed: int) -> Block:
+def _thin(points: Points, block: RowBlock, norm: Norm, size: int, seed: int) -> RowBlock:
     positions, weights = np.arange(points.size), points.weighted(np.ones(points.size))
     if points.size > size:
         rng = np.random.default_rng([seed, block.first_row, len(block.X)])
         positions, weights = draw_coreset(points.copied(), norm, 16, size, rng)
-    return Block(block.X[points.source_rows(positions)], block.first_row, weights)
+    return RowBlock(block.X[points.source_rows(positions)], block.first_row, weights)
 
 
-def _sample_block(points: Points, block: Block, norm: Norm, share: float, seed: int) -> Block:
+def _sample_block(points: Points, block: RowBlock, norm: Norm, share: float, seed: int) -> RowBlock:
     return _thin(points, block, norm, max(256, int(share * len(block.X))), seed)
 
 
-def _join(view: View, norm: Norm, size: int, seed: int, first: Block, second: Block) -> Block:
+def _join(view: View, norm: Norm, size: int, seed: int, first: RowBlock, second: RowBlock) -> RowBlock:
     assert first.weights is not None and second.weights is not None
-    joined = Block(
+    joined = RowBlock(
         np.concatenate([first.X, second.X]), second.first_row, np.concatenate([first.weights, second.weights])
     )
     points = view.points(joined, Workers(1)) if len(joined.X) > 2 * size else None

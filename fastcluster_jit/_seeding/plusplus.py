@@ -1,4 +1,4 @@
-"""First centres: greedy k-means++, and random rows."""
+"""First centres: greedy k-means++ (Arthur and Vassilvitskii 2007), and random rows."""
 
 import math
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from .._data.kernels.rows import TILE
 from .._data.points import Points, ceil_div
 from .._data.sampling import draw_by_weight
 from .._distances.costs import rounding_cost
-from .kernels.plusplus import DONE, N_CHOSEN, PHASE, Costs, Draw, Referee, SeedAtOnce, Try
+from .kernels.plusplus import DONE, N_CHOSEN, PHASE, Costs, Draw, EvaluateTrials, SeedAtOnce, TrialSelector
 
 Seeder = Callable[[Layout, int, np.random.Generator], np.ndarray]
 
@@ -53,17 +53,27 @@ class _CostKeeper:
         self._points.workers.run(Draw(self.costs, uniforms, positions), 1, 0)
         return positions
 
-    def play(self, pool: np.ndarray, thresholds: np.ndarray, n_trials: int, chosen: np.ndarray) -> int:
+    def run_rounds(self, pool: np.ndarray, thresholds: np.ndarray, n_trials: int, chosen: np.ndarray) -> int:
         """Fill `chosen` with the winners of as many rounds as the pool allows. Returns their number."""
         points, gains, state = self._points, np.empty((self._n_chunks, n_trials)), np.zeros(3, np.int64)
         steps = points.size * (n_trials + (points.reading_steps if len(points.index) else 0) / 8)
-        referee = Referee(self.row_costs, pool, thresholds, np.empty(n_trials, np.int64), gains, chosen, state)
-        task = Try(self.costs, self._layout.candidates(pool, self.costs.by_row), referee, steps < _THREADS_FROM_STEPS)
-        points.workers.run(referee, 1, 0)
+        selector = TrialSelector(
+            row_costs=self.row_costs,
+            pool=pool,
+            thresholds=thresholds,
+            trials=np.empty(n_trials, np.int64),
+            gains=gains,
+            chosen=chosen,
+            state=state,
+        )
+        task = EvaluateTrials(
+            self.costs, self._layout.candidates(pool, self.costs.by_row), selector, steps < _THREADS_FROM_STEPS
+        )
+        points.workers.run(selector, 1, 0)
         while state[PHASE] != DONE:
             points.workers.run(task, 1 if task.alone else self._n_chunks, steps)
             if not task.alone:
-                points.workers.run(referee, 1, 0)
+                points.workers.run(selector, 1, 0)
         return int(state[N_CHOSEN])
 
 
@@ -71,7 +81,7 @@ def _from_pools(
     layout: PooledLayout, first: np.ndarray, n_clusters: int, n_trials: int, rng: np.random.Generator
 ) -> np.ndarray:
     keeper, chosen = _CostKeeper(layout), np.empty(n_clusters, np.int64)
-    count, most = keeper.play(first, np.zeros(1), 1, chosen), max(layout.most_candidates(), n_trials)
+    count, most = keeper.run_rounds(first, np.zeros(1), 1, chosen), max(layout.most_candidates(), n_trials)
     while count < n_clusters:
         # Early centres change the costs too much for a pool to last.
         n_rounds = min(n_clusters - count, 1 + count // 3, _MOST_ROUNDS_PER_POOL)
@@ -79,7 +89,7 @@ def _from_pools(
         pool = keeper.draw(uniforms[0])
         if pool[0] < 0:
             break
-        count += keeper.play(pool, uniforms[1] * keeper.row_costs[pool], n_trials, chosen[count:])
+        count += keeper.run_rounds(pool, uniforms[1] * keeper.row_costs[pool], n_trials, chosen[count:])
     return chosen[:count]
 
 

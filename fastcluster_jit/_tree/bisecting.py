@@ -1,7 +1,7 @@
-"""Bisecting k-means: the worst cluster is cut in two, again and again.
+"""Bisecting k-means (Steinbach, Karypis and Kumar 2000): the worst cluster is split in two, again and again.
 
-How a cluster is cut does not depend on the others. So all whose turn may soon come are cut together,
-and each cut waits until its turn does come.
+How a cluster is split does not depend on the others. So all whose turn may soon come are split together,
+and each split waits until its turn does come.
 """
 
 import heapq
@@ -16,11 +16,12 @@ from .._centers.metrics import Metric
 from .._centers.sparse_sums import sums_of
 from .._data.members import list_members
 from .._data.points import NO_INDEX, Points
-from .._distances.costs import meter_for, own_costs, rounding_cost, side_steps
+from .._distances.costs import paired_costs, paired_distances, rounding_cost, side_steps
 from .._distances.kernels.norms import Norm
+from .._loop import StepSolver
 from .._runtime.threads import Workers
 from .kernels.descend import Descend
-from .splits import Cutter
+from .splits import Splitter
 
 _SOON = 1 / 3  # A cluster's turn may soon come if its score is this share of the best.
 _MOST_FAILURES = 3
@@ -43,20 +44,25 @@ class Tree(NamedTuple):
     def descend(self, points: Points, norm: Norm) -> np.ndarray:
         steps_per_row = len(self.children).bit_length() * (15 + side_steps(points))
         chunk_size, labels = points.chunk_size(steps_per_row), np.empty(points.size, np.int32)
-        task = Descend(meter_for(points, norm, self.centers), self.children, chunk_size, labels)
+        task = Descend(paired_distances(points, norm, self.centers), self.children, chunk_size, labels)
         points.run(task, chunk_size, steps_per_row)
         return labels
 
 
-class Bisection:
-    """A solver whose step is one batch of cuts, and every turn that those allow."""
+class Leaves(NamedTuple):
+    tree: Tree
+    labels: np.ndarray  # By position.
+    centers: np.ndarray
+    weights: np.ndarray
 
-    cycling = False
 
-    def __init__(self, points: Points, cutter: Cutter, n_clusters: int, inertia: Callable[[float], float]) -> None:
+class Bisection(StepSolver[Leaves]):
+    """A solver whose step is one batch of splits, and every turn that those allow."""
+
+    def __init__(self, points: Points, splitter: Splitter, n_clusters: int, inertia: Callable[[float], float]) -> None:
         self._inertia, self.most_steps = inertia, n_clusters * (1 + 2 * _MOST_FAILURES)
-        self.points, self._cutter, self._n_clusters = points.copied(), cutter, n_clusters
-        # The root's own centre and cost are found only if it is never cut.
+        self.points, self._splitter, self._n_clusters = points.copied(), splitter, n_clusters
+        # The root's own centre and cost are found only if it is never split.
         first_row = points.gather(np.zeros(1, np.intp))[0]
         root = _Node(np.arange(points.size, dtype=np.int32), first_row, np.inf, points.total_weight)
         self._nodes, self._children = [root], [-1]
@@ -68,21 +74,21 @@ class Bisection:
         node = self._nodes[number]
         rounding = rounding_cost(self.points.dtype) * node.weight if self.points.unit else 0
         if node.cost > rounding and len(node.positions) > 1 and node.n_failures < _MOST_FAILURES:
-            heapq.heappush(self._waiting, (-(node.weight if self._cutter.by_size else node.cost), number))
+            heapq.heappush(self._waiting, (-(node.weight if self._splitter.by_size else node.cost), number))
 
     @property
     def _n_turns_left(self) -> int:
         return self._n_clusters - (len(self._nodes) + 1) // 2
 
-    def _cut(self, batch: list[_Node]) -> None:
+    def _split(self, batch: list[_Node]) -> None:
         positions = np.concatenate([node.positions for node in batch])
         parents = np.arange(len(batch), dtype=np.int32).repeat([len(node.positions) for node in batch])
         points = self.points if len(self._nodes) == 1 else self.points.take(positions)
-        cuts = self._cutter.cut(points, parents, len(batch))
-        members, ends = list_members(points, cuts.labels, 2 * len(batch))
-        positions, ends, self.n_iter = positions.take(members), ends.tolist(), max(self.n_iter, cuts.n_iter)
+        splits = self._splitter.split(points, parents, len(batch))
+        members, ends = list_members(points, splits.labels, 2 * len(batch))
+        positions, ends, self.n_iter = positions.take(members), ends.tolist(), max(self.n_iter, splits.n_iter)
         spans = [positions[start:stop] for start, stop in itertools.pairwise(ends)]
-        halves = list(map(_Node, spans, cuts.centers, cuts.costs.tolist(), cuts.weights.tolist(), strict=True))
+        halves = list(map(_Node, spans, splits.centers, splits.costs.tolist(), splits.weights.tolist(), strict=True))
         for node, first, second in zip(batch, halves[::2], halves[1::2], strict=True):
             if len(first.positions) and len(second.positions):
                 node.halves = first, second
@@ -102,7 +108,7 @@ class Bisection:
         while waiting and waiting[0][0] <= threshold and len(soon) < self._n_turns_left:
             soon.append(heapq.heappop(waiting)[1])
         for batch in self._batches([nodes[number] for number in sorted(soon) if nodes[number].halves is None]):
-            self._cut(batch)
+            self._split(batch)
         for number in soon:
             self._enqueue(number)
         while self._n_turns_left and waiting and (halves := nodes[waiting[0][1]].halves):
@@ -118,8 +124,8 @@ class Bisection:
 
     def _settle_root(self) -> None:
         root, points, labels = self._nodes[0], self.points, np.zeros(self.points.size, np.int32)
-        self._cutter.rule(sums_of(points, root.center[None], labels), root.center[None], np.zeros(1, np.intp))
-        costs = own_costs(points, self._cutter.norm, root.center[None], labels)
+        self._splitter.rule(sums_of(points, root.center[None], labels), root.center[None], np.zeros(1, np.intp))
+        costs = paired_costs(points, self._splitter.norm, root.center[None], labels)
         root.cost = float(points.weighted(costs).sum(dtype=float))
 
     def loss(self) -> float:
@@ -128,8 +134,8 @@ class Bisection:
     def objective(self) -> float:
         return self._inertia(self.loss())
 
-    def model(self) -> tuple[Tree, np.ndarray, np.ndarray, np.ndarray]:
-        """The tree, a label for each position, and each cluster's centre and weight. Leaves count left to right."""
+    def model(self) -> Leaves:
+        """Leaves count from left to right."""
         children, leaves, unvisited = np.array(self._children, np.int32), list[_Node](), [0]
         while unvisited:
             number = unvisited.pop()
@@ -144,7 +150,7 @@ class Bisection:
         n_missing = self._n_clusters - len(leaves)
         centers = np.array([leaf.center for leaf in leaves + leaves[:1] * n_missing])
         weights = np.array([leaf.weight for leaf in leaves] + [0.0] * n_missing)
-        return Tree(np.array([node.center for node in self._nodes]), children), labels, centers, weights
+        return Leaves(Tree(np.array([node.center for node in self._nodes]), children), labels, centers, weights)
 
 
 def descend(X: np.ndarray, tree: Tree, metric: Metric, workers: Workers) -> np.ndarray:

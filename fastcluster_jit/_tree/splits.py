@@ -1,4 +1,4 @@
-"""How a batch of clusters is cut in two: the first pairs of centres, and the runs from them."""
+"""How a batch of clusters is split in two: the first pairs of centres, and the runs from them."""
 
 import itertools
 from collections.abc import Callable
@@ -6,19 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import _loop
 from .._centers.rules import CenterRule
 from .._data.points import Points
-from .._distances.costs import own_costs
+from .._distances.costs import paired_costs
 from .._distances.kernels.norms import Norm
-from .._lloyd.fused import Rehearsal, can_rehearse
-from .._lloyd.two_means import draw_from_each, halving
+from .._lloyd.fused import FusedLloyd, can_fuse
+from .._lloyd.two_means import draw_from_each, two_means
 
 # From rows, their clusters in ascending order and the number of clusters, two centres for each: (m, 2, d).
 PairSeeder = Callable[[Points, Norm, np.ndarray, int, np.random.Generator], np.ndarray]
 _TRIALS = 3
-_SAMPLE = 2048  # Rows of a large cluster, on which its cut begins.
-_MOST_REHEARSED = 8  # More clusters are quicker to cut together.
+_SAMPLE = 2048  # Rows of a large cluster, on which its split begins.
+_MOST_FUSED = 8  # More clusters are quicker to split together.
 
 
 def _ends_of(parents: np.ndarray, count: int) -> np.ndarray:
@@ -33,7 +32,7 @@ def _draw_by_weight(points: Points, parents: np.ndarray, uniforms: np.ndarray) -
 
 
 def _row_costs(points: Points, norm: Norm, picks: np.ndarray, parents: np.ndarray) -> np.ndarray:
-    return own_costs(points, norm, points.gather(picks), parents)
+    return paired_costs(points, norm, points.gather(picks), parents)
 
 
 def random_pairs(points: Points, norm: Norm, parents: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -60,8 +59,8 @@ def plusplus_pairs(points: Points, norm: Norm, parents: np.ndarray, count: int, 
     return points.gather(np.column_stack([firsts, seconds]).ravel()).reshape(count, 2, -1)
 
 
-class Cutter(NamedTuple):
-    """What is the same for every cut."""
+class Splitter(NamedTuple):
+    """What is the same for every split."""
 
     norm: Norm
     rule: CenterRule
@@ -79,48 +78,48 @@ class Cutter(NamedTuple):
         if points.sparse or 3 * (np.diff(ends) // strides).sum() > points.size:
             return halves
         positions = np.concatenate(list(map(np.arange, ends[:-1], ends[1:], strides, strict=True)))
-        return self._halve(points.take(positions), parents[positions], halves, tol).centers.reshape(halves.shape)
+        return self._two_means(points.take(positions), parents[positions], halves, tol).centers.reshape(halves.shape)
 
-    def _halve(self, points: Points, parents: np.ndarray, halves: np.ndarray, tol: float) -> Cuts:
-        if len(halves) <= _MOST_REHEARSED and can_rehearse(points, self.norm, self.rule, 2):
+    def _two_means(self, points: Points, parents: np.ndarray, halves: np.ndarray, tol: float) -> Splits:
+        if len(halves) <= _MOST_FUSED and can_fuse(points, self.norm, self.rule, 2):
             return self._one_by_one(points, parents, halves, tol)
-        lloyd = halving(points, self.norm, self.rule, parents, halves, tol)
-        n_iter = _loop.run(lloyd, self.max_iter).iteration
-        return Cuts(lloyd.labels, lloyd.centers, lloyd.cluster_costs(), lloyd.cluster_weights(), n_iter)
+        lloyd = two_means(points, self.norm, self.rule, parents, halves, tol)
+        n_iter = lloyd.advance(self.max_iter, last=True)
+        return Splits(lloyd.labels, lloyd.centers, lloyd.cluster_costs(), lloyd.cluster_weights(), n_iter)
 
-    def _one_by_one(self, points: Points, parents: np.ndarray, halves: np.ndarray, tol: float) -> Cuts:
+    def _one_by_one(self, points: Points, parents: np.ndarray, halves: np.ndarray, tol: float) -> Splits:
         spans = itertools.pairwise(_ends_of(parents, len(halves)).tolist())
         runs = [
-            Rehearsal(points.take(np.arange(*span)), pair, tol).run(self.max_iter)
+            FusedLloyd(points.take(np.arange(*span)), pair, tol).run(self.max_iter)
             for span, pair in zip(spans, halves, strict=True)
         ]
         parts = zip(
             *((run.labels, run.centers, run.cluster_costs(), run.cluster_weights()) for run in runs), strict=True
         )
         labels, centers, costs, weights = map(np.concatenate, parts)
-        return Cuts(labels + 2 * parents, centers, costs, weights, max(len(run.path) - 1 for run in runs))
+        return Splits(labels + 2 * parents, centers, costs, weights, max(run.n_iter for run in runs))
 
-    def cut(self, points: Points, parents: np.ndarray, count: int) -> Cuts:
+    def split(self, points: Points, parents: np.ndarray, count: int) -> Splits:
         # A step saves its squared shift, so this stops when a step saves less than `tol` of the cost.
         best, tol = None, self.tol * points.n_columns
         for _ in range(self.n_starts):
             halves = self.seed(points, self.norm, parents, count, self.rng)
-            cuts = self._halve(points, parents, self._begun_on_sample(points, parents, halves, tol), tol)
-            best = cuts if best is None else best.or_better(cuts)
+            splits = self._two_means(points, parents, self._begun_on_sample(points, parents, halves, tol), tol)
+            best = splits if best is None else best.or_better(splits)
         assert best is not None
         return best
 
 
-class Cuts(NamedTuple):
+class Splits(NamedTuple):
     labels: np.ndarray
     centers: np.ndarray  # These three are by half.
     costs: np.ndarray
     weights: np.ndarray
     n_iter: int
 
-    def or_better(self, other: Cuts) -> Cuts:
-        own, rival = (cuts.costs.reshape(-1, 2).sum(axis=1) for cuts in (self, other))
+    def or_better(self, other: Splits) -> Splits:
+        own, rival = (splits.costs.reshape(-1, 2).sum(axis=1) for splits in (self, other))
         better = (rival < own * (1 - 1e-6)).repeat(2)
         masks = better[self.labels], better[:, None], better, better
         parts = (np.where(mask, new, old) for mask, new, old in zip(masks, other[:4], self[:4], strict=True))
-        return Cuts._make([*parts, max(self.n_iter, other.n_iter)])
+        return Splits._make([*parts, max(self.n_iter, other.n_iter)])

@@ -1,23 +1,23 @@
 """Two ways to give k-means++ the costs from a tile of rows to its candidates."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._data.kernels.rows import TILE, Rows
 from ..._distances.kernels.assign import fill_table
 from ..._distances.kernels.norms import Norm, add_term
-from ..._distances.kernels.tile import pair_costs, strips
+from ..._distances.kernels.tile import StripReader, pair_costs, strips
 from ..._runtime.helpers import record
 from ..._runtime.scratch import Scratch, empty
 from ..._simd.block import Block
 from ..._simd.lanes import bits, maximum, minimum
 from ..._simd.memory import load, store, zeros
-from .filtering import FAN, HIGH, LOW, Tiles
+from .filtering import FAN, HIGH, LOW, TileReader, Tiles
 
 
 @record
-class BoxedCandidates(NamedTuple):
+class FilteredCandidates(NamedTuple):
     """Computes costs as they are needed, and only for tiles whose boxes are within reach."""
 
     tiles: Tiles
@@ -25,10 +25,10 @@ class BoxedCandidates(NamedTuple):
     boxes: np.ndarray
     points: np.ndarray
 
-    def reader(self, scratch: Scratch) -> Any:
+    def reader(self, scratch: Scratch) -> TileReader:
         return self.tiles.reader(scratch)
 
-    def fetch(self, tile: int, reader: Any) -> int:
+    def fetch(self, tile: int, reader: TileReader) -> int:
         return self.tiles.fetch(tile, reader)
 
     def reach(self, node: int, candidate: int, peaks: Block) -> int:
@@ -39,8 +39,8 @@ class BoxedCandidates(NamedTuple):
             cost = add_term(self.norm, cost, minimum(maximum(point, low), high), point)
         return bits(cost < peaks)
 
-    def tile_costs(self, reader: Any, panel: int, candidate: int) -> Block:
-        return pair_costs(self.norm, zeros(self.points, 1, TILE), reader[2][panel], 0, self.points, candidate, ())
+    def tile_costs(self, reader: TileReader, panel: int, candidate: int) -> Block:
+        return pair_costs(self.norm, zeros(self.points, 1, TILE), reader.panels[panel], 0, self.points, candidate, ())
 
 
 @record
@@ -50,16 +50,16 @@ class TabledCandidates(NamedTuple):
     table: np.ndarray  # (n_tiles, n_candidates, TILE), filled only where `useful`.
     useful: np.ndarray  # (n_nodes, n_candidates): a bit for each tile in which the candidate could lower a cost.
 
-    def reader(self, scratch: Scratch) -> Any:
+    def reader(self, scratch: Scratch) -> int:
         return 0
 
-    def fetch(self, tile: int, reader: Any) -> int:
+    def fetch(self, tile: int, reader: int) -> int:
         return tile
 
     def reach(self, node: int, candidate: int, peaks: Block) -> int:
         return self.useful[node, candidate]
 
-    def tile_costs(self, reader: Any, panel: int, candidate: int) -> Block:
+    def tile_costs(self, reader: int, panel: int, candidate: int) -> Block:
         return load(self.table, (panel, candidate, 0), TILE)
 
 
@@ -77,7 +77,7 @@ class FillTable(NamedTuple):
         strip = empty(scratch, (points.shape[1], strips(points, 1).width), points.dtype)
         fresh = empty(scratch, (len(points), TILE), points.dtype)
         for tile in range(node * FAN, min((node + 1) * FAN, len(table))):
-            fill_table(rows, tile * TILE, self.norm, points, (positions, matrix, strip), fresh)
+            fill_table(rows, tile * TILE, self.norm, points, StripReader(positions, matrix, strip), fresh)
             old = load(self.costs, (tile, 0), TILE)
             for candidate in range(len(points)):
                 new = load(fresh, (candidate, 0), TILE)

@@ -1,4 +1,4 @@
-"""Tiles of rows with few columns, and the boxes around them.
+"""Kanungo's filtering: tiles of rows with few columns, and the boxes around them.
 
 Sixteen tiles make a node and sixteen nodes a chunk. The sixteen boxes of a node or chunk lie along
 the lanes, so one vector test judges a centre for all of them.
@@ -23,6 +23,12 @@ LOW, HIGH = 0, 1
 _REST = 7  # Nodes that go without boxes, after one whose boxes ruled out too little.
 
 
+class TileReader(NamedTuple):
+    positions: np.ndarray
+    matrix: np.ndarray
+    panels: np.ndarray
+
+
 @record
 class Tiles(NamedTuple):
     """Reads tiles from a packed copy if there is one, and from the rows if not."""
@@ -31,14 +37,14 @@ class Tiles(NamedTuple):
     packed: np.ndarray  # (n_tiles, d, TILE), or no tiles.
     packed_bytes: np.ndarray  # The same as uint8, which is used for uint8 input.
 
-    def reader(self, scratch: Scratch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def reader(self, scratch: Scratch) -> TileReader:
         """Workspace for `fetch`. Its last part holds the panels."""
         positions, matrix = self.rows.open(TILE, scratch)
         if len(self.packed):
-            return positions, matrix, self.packed
-        return positions, matrix, empty(scratch, (1, matrix.shape[1], TILE), matrix.dtype)
+            return TileReader(positions, matrix, self.packed)
+        return TileReader(positions, matrix, empty(scratch, (1, matrix.shape[1], TILE), matrix.dtype))
 
-    def fetch(self, tile: int, reader: tuple[np.ndarray, np.ndarray, np.ndarray]) -> int:
+    def fetch(self, tile: int, reader: TileReader) -> int:
         """The number of the reader's panel that now holds the tile."""
         if len(self.packed):
             return tile
@@ -73,9 +79,9 @@ class BuildTiles(NamedTuple):
                 tile = min(node * FAN + child, last_tile)
                 if tile == node * FAN + child:
                     self.source.fetch(tile, reader)
-                _enclose(reader[2][0], 0, self.boxes[node], child)
+                _enclose(reader.panels[0], 0, self.boxes[node], child)
                 for column in range(self.boxes.shape[2]):
-                    values = load(reader[2], (0, column, 0), TILE)
+                    values = load(reader.panels, (0, column, 0), TILE)
                     if len(self.copy.packed):
                         store(self.copy.packed, (tile, column, 0), values)
                     if len(self.copy.packed_bytes):
@@ -88,33 +94,33 @@ def _shortlist(
     boxes: np.ndarray,
     centers: np.ndarray,
     candidates: np.ndarray,
-    rivals: np.ndarray,
+    closest: np.ndarray,
     kept: np.ndarray,
     margin: float,
 ) -> int:
     """Write to `kept` the candidates that can be nearest in some box, over a mask of those boxes.
 
-    A box's rival is the candidate nearest its middle. Another candidate is out if it loses to the
-    rival even at the corner that favours it most.
+    A box's closest is the candidate nearest its middle. Another candidate is out if it loses to the
+    closest even at the corner that favours it most.
     """
     n_columns = centers.shape[1]
     blank = zeros(boxes, 1, FAN)
     diagonal = blank
     for column in range(n_columns):
         low, high = load(boxes, (LOW, column, 0), FAN), load(boxes, (HIGH, column, 0), FAN)
-        store(rivals, (column, 0), (low + high) * 0.5)
+        store(closest, (column, 0), (low + high) * 0.5)
         diagonal = add_term(norm, diagonal, high, low)
-    store(kept, (0, 0), nearest(norm, zeros(boxes, 4, FAN), rivals, 0, centers, candidates, ())[1])
+    store(kept, (0, 0), nearest(norm, zeros(boxes, 4, FAN), closest, 0, centers, candidates, ())[1])
     for column in range(n_columns):
         for box in range(FAN):
-            rivals[column, box] = centers[kept[0, box], column]
+            closest[column, box] = centers[kept[0, box], column]
     count = 0
     for candidate in candidates:
         cost = rival_cost = blank
         for column in range(n_columns):
-            center, rival = centers[candidate, column], load(rivals, (column, 0), FAN)
-            corner = where(center > rival, load(boxes, (HIGH, column, 0), FAN), load(boxes, (LOW, column, 0), FAN))
-            cost, rival_cost = add_term(norm, cost, corner, center), add_term(norm, rival_cost, corner, rival)
+            center, closest = centers[candidate, column], load(closest, (column, 0), FAN)
+            corner = where(center > closest, load(boxes, (HIGH, column, 0), FAN), load(boxes, (LOW, column, 0), FAN))
+            cost, rival_cost = add_term(norm, cost, corner, center), add_term(norm, rival_cost, corner, closest)
         mask = bits(cost <= rival_cost + (rival_cost + diagonal) * margin)
         kept[0, count] = candidate
         kept[1, count] = mask
@@ -132,7 +138,7 @@ def _pick(kept: np.ndarray, count: int, box: int, candidates: np.ndarray) -> int
 
 
 @record
-class AssignByBoxes(NamedTuple):
+class AssignByFiltering(NamedTuple):
     """Updates the labels, showing each tile only the centres that its box cannot rule out."""
 
     tiles: Tiles
@@ -148,22 +154,22 @@ class AssignByBoxes(NamedTuple):
     def run(self, chunk: int, scratch: Scratch) -> None:
         norm, centers = self.norm, self.centers
         reader = self.tiles.reader(scratch)
-        rivals = empty(scratch, (centers.shape[1], FAN), centers.dtype)
+        closest = empty(scratch, (centers.shape[1], FAN), centers.dtype)
         candidates = empty(scratch, len(centers), np.int32)
         kept = empty(scratch, (2, 2, len(centers) + FAN), np.int32)
         blank = registers(centers, 2, 4)  # Shortlists are short, so the tile is low and wide.
         count_up(candidates)
-        chunk_count = _shortlist(norm, self.node_boxes[chunk], centers, candidates, rivals, kept[0], self.margin)
+        chunk_count = _shortlist(norm, self.node_boxes[chunk], centers, candidates, closest, kept[0], self.margin)
         for node in range(chunk * FAN, min((chunk + 1) * FAN, len(self.tile_boxes))):
             count = _pick(kept[0], chunk_count, node & (FAN - 1), candidates)
             boxes = self.tile_boxes[node]
-            node_count = _shortlist(norm, boxes, centers, candidates[:count], rivals, kept[1], self.margin)
+            node_count = _shortlist(norm, boxes, centers, candidates[:count], closest, kept[1], self.margin)
             for tile in range(node * FAN, min((node + 1) * FAN, len(self.moved))):
                 count = _pick(kept[1], node_count, tile & (FAN - 1), candidates)
                 owner = candidates[0] if count == 1 else -1
                 moved = 0
                 if owner < 0 or owner != self.owners[tile]:
-                    panel = reader[2][self.tiles.fetch(tile, reader) if owner < 0 else 0]
+                    panel = reader.panels[self.tiles.fetch(tile, reader) if owner < 0 else 0]
                     for lane in range(0, TILE, blank.width):
                         label = full_like(zeros(centers, 1, blank), owner, np.int32)
                         if owner < 0:
@@ -179,7 +185,7 @@ class AssignInOrder(NamedTuple):
     """One pass for rows as they come. Neighbours are often close, as pixels are, and then boxes rule out much."""
 
     exact: Assign
-    margin: float  # As in `AssignByBoxes`.
+    margin: float  # As in `AssignByFiltering`.
 
     def run(self, chunk: int, scratch: Scratch) -> None:
         exact, rows, centers = self.exact, self.exact.rows, self.exact.centers
@@ -187,7 +193,7 @@ class AssignInOrder(NamedTuple):
         positions, matrix = rows.open(FAN * TILE, scratch)
         panel = empty(scratch, (n_columns, FAN * TILE + 16), centers.dtype)
         boxes = empty(scratch, (2, n_columns, FAN), centers.dtype)
-        rivals, kept = empty(scratch, (n_columns, FAN), centers.dtype), empty(scratch, (2, n_clusters + FAN), np.int32)
+        closest, kept = empty(scratch, (n_columns, FAN), centers.dtype), empty(scratch, (2, n_clusters + FAN), np.int32)
         everyone, candidates = empty(scratch, n_clusters, np.int32), empty(scratch, n_clusters, np.int32)
         count_up(everyone)
         n_kept = rest = 0
@@ -197,7 +203,7 @@ class AssignInOrder(NamedTuple):
             if not rest:
                 for child in range(FAN):
                     _enclose(panel, child * TILE, boxes, child)
-                n_kept = _shortlist(exact.norm, boxes, centers, everyone, rivals, kept, self.margin)
+                n_kept = _shortlist(exact.norm, boxes, centers, everyone, closest, kept, self.margin)
             n_listed = 0
             for first in range(0, min(FAN * TILE, rows.size - start), TILE):
                 listed = everyone if rest else candidates[: _pick(kept, n_kept, first // TILE, candidates)]

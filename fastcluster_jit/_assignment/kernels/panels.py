@@ -1,4 +1,4 @@
-"""Centres packed in panels, exactly or rounded to small integers, with their two ways to meet rows.
+"""Centres packed in panels, exactly or quantised to small integers, with their two ways to meet rows.
 
 `listed_costs` puts a panel's centres along the lanes and reads any rows where they lie.
 `packed_costs` puts packed rows along the lanes, which is faster when most rows take part.
@@ -21,10 +21,10 @@ from ..._simd.tracing import TracedArray, traced
 BATCH = REGISTER_BYTES // 4  # Listed rows whose costs are reduced together.
 PANEL = min(16, 2 * BATCH)  # Centres per panel.
 
-# A rounded point is these four words, then its int8 or int16 digits. All but the first word are float32.
+# A quantised point is these four words, then its int8 or int16 digits. All but the first word are float32.
 BIAS, SCALE, SQUARE, ERROR, DIGITS = range(5)
 
-# Rounding moves a cost by less than this share of the two squares. They are understated by as much, so a
+# Quantisation moves a cost by less than this share of the two squares. They are understated by as much, so a
 # cost is never too high. Six times the row's share covers how far it can be too low, since a centre's
 # square is at most twice the row's and the cost together.
 UNDERSTATED = 4e-7
@@ -68,10 +68,10 @@ class ExactPanels(NamedTuple):
 
 
 @record
-class RoundedPanels(NamedTuple):
-    """Euclidean costs between rounded points. Their roots are within an error of the true distances."""
+class QuantisedPanels(NamedTuple):
+    """Euclidean costs between quantised points. Their roots are within an error of the true distances."""
 
-    rows: Rows  # Of rounded points.
+    rows: Rows  # Of quantised points.
     group_errors: np.ndarray
     digits: np.ndarray  # Empty. Its dtype, int8 or int16, is that of the numbers packed in the words.
     values: np.ndarray  # (n_panels, words, PANEL). int8 digits have 128 added, and scales are times -2.

@@ -1,6 +1,6 @@
-"""Rounds each point, about an origin, to a multiple of a vector of small integers."""
+"""Scalar quantisation: each point becomes, about an origin, a multiple of a vector of small integers."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from ..._data.kernels.rows import TILE, Rows
 from ..._runtime.helpers import record
 from ..._runtime.scratch import Scratch, empty
 from ..._simd.across import row_maxima, row_totals, sum_lanes
+from ..._simd.block import Block
 from ..._simd.lanes import (
     as_float32,
     as_integer,
@@ -27,8 +28,14 @@ LEAST_ERROR = 1e-15  # Covers underflow.
 _LONGEST = 1e15
 
 
+class Workspace(NamedTuple):
+    centred: np.ndarray  # Eight rows, less the origin.
+    sums: np.ndarray  # Each word of their heads, still spread over lanes.
+    heads: np.ndarray
+
+
 @record
-class Rounding(NamedTuple):
+class Quantisation(NamedTuple):
     """It takes eight rows at a time, so that their sums across lanes share their steps."""
 
     origin: np.ndarray
@@ -36,11 +43,11 @@ class Rounding(NamedTuple):
     largest_digit: int
     unusable: np.ndarray  # One flag, raised by NaN or by a point whose costs float32 cannot hold.
 
-    def open(self, scratch: Scratch) -> Any:
+    def open(self, scratch: Scratch) -> Workspace:
         centred = empty(scratch, (8, (len(self.origin) + 15) & -16), np.float32)
-        return centred, empty(scratch, (DIGITS, 8, 8), np.int32), empty(scratch, (DIGITS, 8), np.int32)
+        return Workspace(centred, empty(scratch, (DIGITS, 8, 8), np.int32), empty(scratch, (DIGITS, 8), np.int32))
 
-    def centre(self, matrix: np.ndarray, rows: Any, centred: np.ndarray) -> Any:
+    def centre(self, matrix: np.ndarray, rows: Block, centred: np.ndarray) -> Block:
         """Returns each row's largest offset."""
         largest, n_columns = full_like(registers(centred, 8, 1), 1e-30), len(self.origin)
         for column in range(0, centred.shape[1], largest.width):
@@ -50,9 +57,9 @@ class Rounding(NamedTuple):
             store(centred, (row_numbers(largest), column), offsets)
         return row_maxima(largest)
 
-    def write(self, matrix: np.ndarray, positions: np.ndarray, words: np.ndarray, room: Any) -> None:
+    def write(self, matrix: np.ndarray, positions: np.ndarray, words: np.ndarray, work: Workspace) -> None:
         """Fill the rows of `words`, at most eight, from those at the first eight `positions`."""
-        (centred, sums, heads), biased = room, 2 - item_bytes(self.digits)
+        (centred, sums, heads), biased = work, 2 - item_bytes(self.digits)
         blank, eight = zeros(centred, 1, 16), row_numbers(zeros(centred, 8, 1))
         scales = self.centre(matrix, load(positions, eight), centred) * (1 / self.largest_digit)
         store(heads, (SCALE, 0), as_integer(1 / scales))
@@ -85,16 +92,16 @@ class Rounding(NamedTuple):
 
 
 @record
-class RoundRows(NamedTuple):
+class QuantiseRows(NamedTuple):
     rows: Rows
-    rounding: Rounding
+    quantisation: Quantisation
     chunk_size: int
     words: np.ndarray  # (n, words) int32.
 
     def run(self, chunk: int, scratch: Scratch) -> None:
-        rows, room = self.rows, self.rounding.open(scratch)
+        rows, work = self.rows, self.quantisation.open(scratch)
         positions, matrix = rows.open(TILE, scratch)
         for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), 8):
             if start % TILE == 0:
                 rows.span(start, positions, matrix)
-            self.rounding.write(matrix, positions[start % TILE :], self.words[start : start + 8], room)
+            self.quantisation.write(matrix, positions[start % TILE :], self.words[start : start + 8], work)

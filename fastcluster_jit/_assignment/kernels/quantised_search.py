@@ -1,12 +1,12 @@
-"""One pass that finds nearest centres from rounded rows, and computes exactly only the pairs that those leave open."""
+"""One pass that filters centres by quantised rows, and refines only the pairs left open (Weber et al. 1998)."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._data.kernels.rows import TILE
 from ..._distances.kernels.assign import Assign
-from ..._distances.kernels.paired import Meter
+from ..._distances.kernels.paired import PairedDistances
 from ..._distances.kernels.tile import count_up, nearest, pack, strips
 from ..._runtime.helpers import record
 from ..._runtime.scratch import Scratch, empty
@@ -14,10 +14,26 @@ from ..._simd.across import min_rows
 from ..._simd.block import Block
 from ..._simd.lanes import as_float32, bits, cast, lowest_bit, maximum, minimum, sqrt, where
 from ..._simd.memory import Ahead, advance, full_like, item_bytes, load, row_numbers, store, zeros
-from .panels import BATCH, DIGITS, ERROR, PANEL, SQUARE, RoundedPanels
-from .quantisation import LEAST_ERROR, Rounding
+from .panels import BATCH, DIGITS, ERROR, PANEL, SQUARE, QuantisedPanels
+from .quantisation import LEAST_ERROR, Quantisation
 
 _RECHECKED = max(8, BATCH)  # Rows at a time.
+
+
+class _Estimates(NamedTuple):
+    """What the screen has found for one strip of rows."""
+
+    table: np.ndarray
+    reach: Block
+    labels: np.ndarray
+    costs: np.ndarray
+
+
+class _Workspace(NamedTuple):
+    listed: np.ndarray
+    found: np.ndarray
+    candidates: np.ndarray
+    panel: np.ndarray
 
 
 @record
@@ -25,15 +41,15 @@ class AssignByScreen(NamedTuple):
     """It gives the labels that `exact` would, in the arrays of `exact`."""
 
     exact: Assign
-    meter: Meter
-    rounding: Rounding
-    panels: RoundedPanels  # In one group.
+    paired: PairedDistances
+    quantisation: Quantisation
+    panels: QuantisedPanels  # In one group.
     error_share: float  # No centre's error is more of its length, so one far centre does not widen every bound.
     margin: float  # The relative rounding error of an exact distance.
     with_costs: bool  # If not, only the costs of close calls are found, which are those that underflow could turn.
 
     def estimate(self, packed: np.ndarray, table: np.ndarray, ahead: Ahead) -> Block:
-        """Fill the table with rounded costs. Returns each row's least."""
+        """Fill the table with quantised costs. Returns each row's least."""
         blank, least = strips(table, 4), full_like(strips(table, 1), np.inf)
         for first in range(0, len(table), 4):
             steps = row_numbers(blank)
@@ -52,7 +68,7 @@ class AssignByScreen(NamedTuple):
         return bits(count != 1)
 
     def reach(self, packed: np.ndarray, least: Block) -> Block:
-        """The greatest rounded cost that a row's nearest centre can have."""
+        """The greatest quantised cost that a row's nearest centre can have."""
         most, share = self.panels.group_errors[0], self.error_share
         row_error = as_float32(load(packed, (ERROR, 0), least))
         near_row = sqrt(as_float32(load(packed, (SQUARE, 0), least))) * share + 3 * LEAST_ERROR
@@ -61,9 +77,11 @@ class AssignByScreen(NamedTuple):
         reach = minimum(upper + most, (upper + near_row) * (1 / (1 - share)))
         return reach * reach * (1 + 2e-6)
 
-    def recheck(self, matrix: np.ndarray, positions: np.ndarray, lanes: int, estimates: Any, room: Any) -> None:
+    def recheck(
+        self, matrix: np.ndarray, positions: np.ndarray, lanes: int, estimates: _Estimates, work: _Workspace
+    ) -> None:
         """Label the rows in these lanes by their exact costs to the centres within reach of any of them."""
-        (table, reach, labels, costs), (listed, found, candidates, panel) = estimates, room
+        (table, reach, labels, costs), (listed, found, candidates, panel) = estimates, work
         while lanes:
             batch = count = n_candidates = 0
             store(listed, 0, zeros(listed, 1, _RECHECKED) + positions[0])
@@ -85,26 +103,27 @@ class AssignByScreen(NamedTuple):
     def run(self, chunk: int, scratch: Scratch) -> None:
         exact, rows, (n_clusters, n_columns) = self.exact, self.exact.rows, self.exact.centers.shape
         n_words, width, dtype = self.panels.values.shape[1], strips(self.panels.values, 1).width, exact.centers.dtype
-        (positions, matrix), rounding_room = rows.open(TILE, scratch), self.rounding.open(scratch)
+        (positions, matrix), digit_work = rows.open(TILE, scratch), self.quantisation.open(scratch)
         words, packed = empty(scratch, (width, n_words + 8), np.int32), empty(scratch, (n_words, width), np.int32)
         table, costs = empty(scratch, ((n_clusters + 3) & -4, width), np.float32), empty(scratch, (1, width), dtype)
         in_order, labels = empty(scratch, width, np.int32), empty(scratch, width, np.int32)
         listed, candidates = empty(scratch, _RECHECKED, np.int32), empty(scratch, n_clusters, np.int32)
-        room = listed, empty(scratch, _RECHECKED, dtype), candidates, empty(scratch, (n_columns, _RECHECKED), dtype)
+        panel = empty(scratch, (n_columns, _RECHECKED), dtype)
+        work = _Workspace(listed, empty(scratch, _RECHECKED, dtype), candidates, panel)
         count_up(in_order)
         for start in range(chunk * exact.chunk_size, min((chunk + 1) * exact.chunk_size, rows.size), width):
             if start % TILE == 0:
                 rows.span(start, positions, matrix)
             own = positions[start % TILE : start % TILE + width]
             for first in range(0, width, 8):
-                self.rounding.write(matrix, own[first:], words[first : first + 8], rounding_room)
-            if self.rounding.unusable[0]:
+                self.quantisation.write(matrix, own[first:], words[first : first + 8], digit_work)
+            if self.quantisation.unusable[0]:
                 return
             pack(words, in_order, 0, packed, 0)
-            ahead = rows.beyond(start, width, max(1, len(table) * item_bytes(self.rounding.digits) >> 4))
+            ahead = rows.beyond(start, width, max(1, len(table) * item_bytes(self.quantisation.digits) >> 4))
             reach = self.reach(packed, self.estimate(packed, table, ahead))
             store(costs, (0, 0), full_like(reach, 1))
-            self.recheck(matrix, own, self.choose(table, reach, labels), (table, reach, labels, costs), room)
+            self.recheck(matrix, own, self.choose(table, reach, labels), _Estimates(table, reach, labels, costs), work)
             if self.with_costs:
-                self.meter.measure(matrix, own, labels, width, costs)
+                self.paired.measure(matrix, own, labels, width, costs)
             exact.report(start, load(costs, (0, 0), reach), load(labels, 0, reach), matrix, own)

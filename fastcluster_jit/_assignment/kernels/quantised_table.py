@@ -1,12 +1,12 @@
-"""Fills the table of k-means++ from rounded rows, with exact costs for only the pairs that could lower a row's cost."""
+"""Fills the table of k-means++ from quantised rows, with exact costs only where a pair could lower a row's cost."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._data.kernels.rows import TILE
-from ..._distances.kernels.paired import Meter
-from ..._distances.kernels.tile import pack_strip, strips
+from ..._distances.kernels.paired import PairedDistances
+from ..._distances.kernels.tile import StripReader, pack_strip, strips
 from ..._runtime.helpers import record
 from ..._runtime.lists import append_bits
 from ..._runtime.scratch import Scratch, empty
@@ -15,22 +15,22 @@ from ..._simd.lanes import as_float32, cast, sqrt
 from ..._simd.memory import advance, full_like, load, row_numbers, store, zeros
 from .candidates import TabledCandidates
 from .filtering import FAN
-from .panels import DIGITS, ERROR, PANEL, RoundedPanels
+from .panels import DIGITS, ERROR, PANEL, QuantisedPanels
 
 
 @record
 class FillTableByScreen(NamedTuple):
     """As `FillTable`. Entries that cannot lower a cost are infinite."""
 
-    meter: Meter  # Its centres are the candidates.
-    panels: RoundedPanels
+    paired: PairedDistances  # Its centres are the candidates.
+    panels: QuantisedPanels
     margin: float  # The relative rounding error of an exact distance.
     costs: np.ndarray
     candidates: TabledCandidates
 
-    def screen(self, tile: int, room: Any, open_pairs: np.ndarray) -> int:
+    def screen(self, tile: int, reader: StripReader, open_pairs: np.ndarray) -> int:
         """List the pairs that are in doubt, each as its candidate times TILE plus its lane. Returns their number."""
-        (positions, words, packed), panels, n_candidates = room, self.panels, len(self.meter.centers)
+        (positions, words, packed), panels, n_candidates = reader, self.panels, len(self.paired.centers)
         blank, count = strips(packed, 4), 0
         panels.rows.span(tile * TILE, positions, words)
         for lane in range(0, TILE, blank.width):
@@ -49,18 +49,19 @@ class FillTableByScreen(NamedTuple):
         return count
 
     def run(self, node: int, scratch: Scratch) -> None:
-        rows, (table, useful), words = self.meter.rows, self.candidates, self.panels.rows.values
-        most, far = len(self.meter.centers) * TILE, full_like(zeros(table, 1, TILE), np.inf)
-        room = empty(scratch, TILE, np.int32), words, empty(scratch, (words.shape[1], strips(words, 1).width), np.int32)
+        rows, (table, useful), words = self.paired.rows, self.candidates, self.panels.rows.values
+        most, far = len(self.paired.centers) * TILE, full_like(zeros(table, 1, TILE), np.inf)
+        strip = empty(scratch, (words.shape[1], strips(words, 1).width), np.int32)
+        reader = StripReader(empty(scratch, TILE, np.int32), words, strip)
         (positions, matrix), costs = rows.open(TILE, scratch), empty(scratch, (1, most), table.dtype)
         pairs = empty(scratch, (3, most + TILE), np.int32)
         for tile in range(node * FAN, min((node + 1) * FAN, len(table))):
-            count, bit = self.screen(tile, room, pairs[0]), 1 << tile - node * FAN
+            count, bit = self.screen(tile, reader, pairs[0]), 1 << tile - node * FAN
             if count:
                 rows.span(tile * TILE, positions, matrix)
             for at in range(count):
                 pairs[1, at], pairs[2, at] = positions[pairs[0, at] % TILE], pairs[0, at] // TILE
-            self.meter.measure(matrix, pairs[1], pairs[2], count, costs)
+            self.paired.measure(matrix, pairs[1], pairs[2], count, costs)
             for at in range(count):
                 if not useful[node, pairs[2, at]] & bit:
                     useful[node, pairs[2, at]] |= bit

@@ -21,10 +21,10 @@ class Repack(NamedTuple):
 
     groups: Groups
     centers: np.ndarray
-    words: np.ndarray  # The same, rounded; or no rows.
+    words: np.ndarray  # The same, quantised; or no rows.
     digit_bias: int  # What turns a word of digits into one of a panel's.
     exact: np.ndarray  # See `ExactPanels`. In: the old centres.
-    rounded: np.ndarray  # See `RoundedPanels`.
+    quantised: np.ndarray  # See `QuantisedPanels`.
     drift: np.ndarray  # Out: an upper bound for each centre, which allows for rounding and underflow.
     group_drift: np.ndarray  # Out: the most for each group.
     group_errors: np.ndarray  # Out, likewise.
@@ -47,7 +47,7 @@ class Repack(NamedTuple):
 
     def replace_rounded(self, panel: int, names: np.ndarray, count: int) -> float:
         """Returns the greatest error."""
-        values = self.rounded[panel]
+        values = self.quantised[panel]
         pack(self.words, names, 0, values, 0)
         for word in range(DIGITS, len(values) if self.digit_bias else 0):
             store(values, (word, 0), load(values, (word, 0), PANEL) ^ self.digit_bias)

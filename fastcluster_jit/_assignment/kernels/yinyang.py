@@ -1,4 +1,4 @@
-"""Assignment for rows with many columns, which skips what the triangle inequality rules out.
+"""Yinyang assignment (Ding et al. 2015), which skips what the triangle inequality rules out.
 
 Centres come in groups of panels. A row keeps an upper bound on the distance to its own centre, and
 for each group a lower bound on the distance to its other centres. The rows that a group's bound
@@ -201,7 +201,7 @@ class NoScreen(NamedTuple):
 
 @record
 class Screen(NamedTuple):
-    """Settles most rows with rounded panels, and leaves the close calls to the exact ones."""
+    """Settles most rows with quantised panels, and leaves the close calls to the exact ones."""
 
     panels: Any
     enabled: bool
@@ -211,10 +211,10 @@ class Screen(NamedTuple):
 
 
 @record
-class AssignByBounds(NamedTuple):
+class AssignByYinyang(NamedTuple):
     groups: Groups
     exact: ExactPanels
-    rounded: Screen | NoScreen
+    quantised: Screen | NoScreen
     bounds: Bounds
     fresh: bool  # Whether the bounds hold nothing yet.
     drift: np.ndarray  # How far each centre has moved since the bounds were made.
@@ -242,7 +242,7 @@ class AssignByBounds(NamedTuple):
             for first in range(0, len(labels), TILE):
                 bound = blank if self.fresh else load(lower, (group, first), TILE)
                 store(lower, (group, first), multiply_add(bound, 1 - rounding, -self.group_drift[group]))
-        self.pairs[chunk, 0] = self.rounded.screen(self.groups, bounds, chunk, scratch)
+        self.pairs[chunk, 0] = self.quantised.screen(self.groups, bounds, chunk, scratch)
         self.pairs[chunk, 1] = _settle(self.groups, self.exact, bounds, chunk, scratch)
         for first in range(0, len(labels), TILE):
             self.moved[chunk, first // TILE] = bits(load(labels, first, TILE) != load(before, first, TILE))

@@ -21,9 +21,13 @@ TRUSTED_SHARE = 1e-6
 
 
 @helper
-def recenter(target: int, cluster: Any) -> float:
-    """`Recenter` for one cluster's centre, anchor, offset and totals. Returns the squared shift."""
-    center, anchor, offset, totals = cluster
+def has_cancelled(total: Any, peak: Any) -> Any:
+    return total < TRUSTED_SHARE * peak
+
+
+@helper
+def recenter(target: int, center: np.ndarray, anchor: np.ndarray, offset: np.ndarray, totals: np.ndarray) -> float:
+    """`Recenter` for one cluster. Returns the squared shift."""
     n_columns, blank, weight, scale = len(center), registers(anchor, 1, 1), totals[WEIGHT], 1.0
     if target == UNIT_MEAN:
         squares = blank
@@ -59,5 +63,5 @@ class Recenter(NamedTuple):
     def run(self, chunk: int, scratch: Scratch) -> None:
         for at in range(chunk * CLUSTERS_PER_CHUNK, min((chunk + 1) * CLUSTERS_PER_CHUNK, len(self.clusters))):
             cluster = self.clusters[at]
-            parts = self.centers[cluster], self.anchors[cluster], self.offsets[cluster], self.totals[cluster]
-            self.squared_shifts[at] = recenter(self.target, parts)
+            center, anchor, offset = self.centers[cluster], self.anchors[cluster], self.offsets[cluster]
+            self.squared_shifts[at] = recenter(self.target, center, anchor, offset, self.totals[cluster])

@@ -1,4 +1,4 @@
-"""Moves rows between the running sums of their clusters."""
+"""The sufficient statistics of clusters, as running sums that rows join and leave."""
 
 from typing import NamedTuple
 
@@ -18,29 +18,31 @@ _BATCH = 2 * TILE
 
 
 @helper
-def add_offsets(
-    matrix: np.ndarray, row: int, weight: float, centers: np.ndarray, cluster: int, sums: np.ndarray
-) -> float:
-    """Add a row's weighted offset from a centre to that cluster's sums. Returns the offset's squared length."""
-    n_columns = matrix.shape[1]
-    squares = registers(sums, 1, 1)
+def add_row(
+    matrix: np.ndarray,
+    row: int,
+    sign: float,
+    weight: float,
+    anchors: np.ndarray,
+    cluster: int,
+    offsets: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Add a row to a cluster's summed offsets and to its `totals`. A `sign` of -1 takes it away."""
+    n_columns, weight = matrix.shape[1], sign * weight
+    squares = registers(offsets, 1, 1)
     for column in range(0, n_columns, squares.width):
         values = cast(load(matrix, (row, column), squares, n_columns - column), np.float64)
-        offsets = values - load(centers, (cluster, column), squares)
-        store(sums, (cluster, column), multiply_add(offsets, weight, load(sums, (cluster, column), squares)))
-        squares = multiply_add(offsets, offsets, squares)
-    return sum_lanes(squares)
-
-
-@helper
-def _note(flow: np.ndarray, weight: float, squared: float) -> None:
-    flow[COUNT] += 1
-    flow[WEIGHT] += weight
-    flow[SCATTER] += weight * squared
+        offset = values - load(anchors, (cluster, column), squares)
+        store(offsets, (cluster, column), multiply_add(offset, weight, load(offsets, (cluster, column), squares)))
+        squares = multiply_add(offset, offset, squares)
+    totals[COUNT] += sign
+    totals[WEIGHT] += weight
+    totals[SCATTER] += weight * sum_lanes(squares)
 
 
 @record
-class Tally(NamedTuple):
+class UpdateSums(NamedTuple):
     """Sums are of differences from the centre, in float64, so that an offset costs no precision."""
 
     rows: Rows
@@ -50,7 +52,7 @@ class Tally(NamedTuple):
     counted: np.ndarray  # The cluster whose sums hold each row, or -1. It is brought up to date.
     moved: np.ndarray  # A bit for each row to move.
     sums: np.ndarray  # (n_chunks, k, padded d): the net change.
-    flows: np.ndarray  # (n_chunks, 2, k, 3): COUNT, WEIGHT and SCATTER of what JOINED and what LEFT.
+    flows: np.ndarray  # (n_chunks, 2, k, 3): COUNT, WEIGHT and SCATTER of what JOINED and, negated, LEFT.
 
     def run(self, chunk: int, scratch: Scratch) -> None:
         rows, sums, flows = self.rows, self.sums[chunk], self.flows[chunk]
@@ -72,6 +74,6 @@ class Tally(NamedTuple):
                 weight = weight_at(self.weights, position)
                 old, new = self.counted[position], self.labels[position]
                 self.counted[position] = new
-                _note(flows[JOINED, new], weight, add_offsets(matrix, row, weight, self.centers, new, sums))
+                add_row(matrix, row, 1.0, weight, self.centers, new, sums, flows[JOINED, new])
                 if old >= 0:
-                    _note(flows[LEFT, old], weight, add_offsets(matrix, row, -weight, self.centers, old, sums))
+                    add_row(matrix, row, -1.0, weight, self.centers, old, sums, flows[LEFT, old])

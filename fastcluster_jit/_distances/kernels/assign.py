@@ -1,18 +1,17 @@
 """Kernels that compute costs for every row, with no pruning."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._data.kernels.rows import TILE, Rows
 from ..._runtime.helpers import helper, record
 from ..._runtime.scratch import Scratch, empty
-from ..._simd.across import keep_least
 from ..._simd.block import Block
-from ..._simd.lanes import bits, cast, lowest_bit, minimum, where
-from ..._simd.memory import advance, full_like, load, row_numbers, store
+from ..._simd.lanes import bits, lowest_bit, minimum
+from ..._simd.memory import advance, load, row_numbers, store
 from .norms import Norm, to_distance
-from .tile import count_up, nearest, pack_strip, pair_costs, strips, unpack
+from .tile import StripReader, count_up, nearest, nearest_other, pack_strip, pair_costs, strips, unpack
 
 
 @helper
@@ -68,9 +67,9 @@ class Assign(NamedTuple):
 
 
 @helper
-def fill_table(rows: Rows, start: int, norm: Norm, centers: np.ndarray, room: Any, table: np.ndarray) -> None:
+def fill_table(rows: Rows, start: int, norm: Norm, centers: np.ndarray, reader: StripReader, table: np.ndarray) -> None:
     """Write the cost from each centre to each row of the tile at `start`."""
-    (positions, matrix, strip), blank = room, strips(table, 4)
+    (positions, matrix, strip), blank = reader, strips(table, 4)
     rows.span(start, positions, matrix)
     for lane in range(0, TILE, blank.width):
         pack_strip(matrix, positions, lane, TILE, strip)
@@ -98,7 +97,7 @@ class Transform(NamedTuple):
         strip = empty(scratch, (centers.shape[1], strips(centers, 1).width), centers.dtype)
         table = empty(scratch, (len(centers), TILE), centers.dtype)
         for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, rows.size), TILE):
-            fill_table(rows, start, self.norm, centers, (positions, matrix, strip), table)
+            fill_table(rows, start, self.norm, centers, StripReader(positions, matrix, strip), table)
             for center in range(len(centers) if self.rooted else 0):
                 store(table, (center, 0), to_distance(self.norm, load(table, (center, 0), TILE)))
             unpack(table, len(centers), self.costs, start)
@@ -126,11 +125,7 @@ class RunnerUp(NamedTuple):
             for lane in range(0, min(TILE, rows.size - start), blank.width):
                 pack_strip(matrix, positions, lane, TILE, strip)
                 count = rows.size - start - lane
-                label = own = load(self.own_labels, start + lane, blank, count)
-                least = full_like(strips(strip, 1), np.inf)
-                for first in range(0, len(centers), 4):
-                    which = cast(minimum(first + row_numbers(blank), len(centers) - 1), np.int32)
-                    costs = where(own == which, np.inf, pair_costs(self.norm, blank, strip, 0, centers, which, ()))
-                    least, label = keep_least(costs, which, least, label)
+                own = load(self.own_labels, start + lane, blank, count)
+                least, label = nearest_other(self.norm, blank, strip, centers, own)
                 store(self.labels, start + lane, label, count)
                 store(self.costs, start + lane, least, count)

@@ -16,6 +16,16 @@ from ..._simd.tracing import traced
 class Squared(NamedTuple):
     power: int = 2
 
+    @property
+    def has_scatter(self) -> bool:
+        """Whether a cluster's cost, and the effect of moving one row, follow from its count, sum and scatter."""
+        return True
+
+    @property
+    def has_dot_products(self) -> bool:
+        """Whether a cost follows from lengths and a dot product, which narrower numbers can estimate."""
+        return True
+
     @staticmethod
     def add(total: Block, difference: Block) -> Block:
         return multiply_add(difference, difference, total)
@@ -32,6 +42,14 @@ class Squared(NamedTuple):
 @record
 class Absolute(NamedTuple):
     power: int = 1
+
+    @property
+    def has_scatter(self) -> bool:
+        return False
+
+    @property
+    def has_dot_products(self) -> bool:
+        return False
 
     @staticmethod
     def add(total: Block, difference: Block) -> Block:

@@ -1,4 +1,4 @@
-"""The cost from each row to one centre of its own."""
+"""Paired distances: the cost from each row to one centre of its own."""
 
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from .norms import Norm, add_term
 
 
 @record
-class Meter(NamedTuple):
+class PairedDistances(NamedTuple):
     """Gives the costs from located rows to one centre each."""
 
     rows: Rows
@@ -45,21 +45,21 @@ class Meter(NamedTuple):
 
 
 @record
-class OwnCosts(NamedTuple):
+class FillPairedCosts(NamedTuple):
     """Finds each row's cost to the centre that its label names."""
 
-    meter: Any
+    paired: Any
     labels: np.ndarray
     chunk_size: int
     costs: np.ndarray
 
     def run(self, chunk: int, scratch: Scratch) -> None:
-        rows = self.meter.rows
+        rows = self.paired.rows
         positions, matrix = rows.open(TILE, scratch)
         costs = empty(scratch, (1, TILE), self.costs.dtype)
         stop = min((chunk + 1) * self.chunk_size, rows.size)
         for start in range(chunk * self.chunk_size, stop, TILE):
             rows.span(start, positions, matrix)
             count = min(TILE, stop - start)
-            self.meter.measure(matrix, positions, self.labels[start : start + count], count, costs)
+            self.paired.measure(matrix, positions, self.labels[start : start + count], count, costs)
             store(self.costs, start, load(costs, (0, 0), TILE), count)

@@ -27,6 +27,7 @@ from ..._simd.memory import (
     store,
     zeros,
 )
+from .hamerly import bound_between
 from .norms import Norm, add_overlap, add_term, to_distance
 from .tile import pack
 
@@ -66,8 +67,8 @@ class MeasureCenters(NamedTuple):
 
 
 @record
-class SparseMeter(NamedTuple):
-    """See `Meter`."""
+class SparsePairedDistances(NamedTuple):
+    """See `PairedDistances`."""
 
     rows: SparseRows
     norm: Norm
@@ -116,12 +117,12 @@ class TransposeCenters(NamedTuple):
 class SparseSearch(NamedTuple):
     """Compares each row with every centre. Of the outputs, those that have no rows are left out."""
 
-    meter: SparseMeter
-    panel: np.ndarray  # (d, lanes): centres, in fours of registers and then one or two. With `leads`, maybe coarse.
+    paired: SparsePairedDistances
+    panel: np.ndarray  # (d, lanes): centres, in fours of registers and then one or two. With `bounds`, maybe coarse.
     sizes: np.ndarray  # For each lane, in the panel's dtype. Padding is infinite.
     excluded: np.ndarray  # For each row, a centre that it may not choose; or empty.
-    leads: np.ndarray  # For each row: at least how much nearer its own centre is than any other; or empty.
-    erosions: np.ndarray  # For each centre: at most how much its rows' leads have shrunk.
+    bounds: np.ndarray  # Hamerly's, for each row; or empty.
+    bound_losses: np.ndarray  # For each centre: at most how much its rows' bounds have shrunk.
     rooted: bool
     chunk_size: int
     labels: np.ndarray
@@ -131,7 +132,7 @@ class SparseSearch(NamedTuple):
 
     def estimate(self, row: int, lane: int, blank: Block, costs: np.ndarray) -> Any:
         """Write the row's costs to as many lanes as `blank` has. Returns its own size."""
-        rows, norm = self.meter.rows, self.meter.norm
+        rows, norm = self.paired.rows, self.paired.norm
         overlap, own, nothing = blank, costs.dtype.type(0), costs.dtype.type(0)
         lines = line_offsets(blank) + address_of(self.panel) + lane * costs.itemsize
         for at in range(rows.ends[row], rows.ends[row + 1]):
@@ -145,8 +146,8 @@ class SparseSearch(NamedTuple):
     def settle(self, row: int, costs: np.ndarray, doubt: float) -> int:
         """The centre of least exact cost, among those whose estimates are at most `doubt`."""
         label, least = 0, np.inf
-        for center in range(len(self.meter.centers)):
-            cost = self.meter.exact_cost(row, center) if costs[center] <= doubt else np.inf
+        for center in range(len(self.paired.centers)):
+            cost = self.paired.exact_cost(row, center) if costs[center] <= doubt else np.inf
             label, least = center if cost < least else label, min(cost, least)
         return label
 
@@ -164,7 +165,7 @@ class SparseSearch(NamedTuple):
         return first
 
     def compare(self, position: int, costs: np.ndarray) -> None:
-        rows, norm, narrow, wide = self.meter.rows, self.meter.norm, registers(costs, 1, 1), registers(costs, 1, 4)
+        rows, norm, narrow, wide = self.paired.rows, self.paired.norm, registers(costs, 1, 1), registers(costs, 1, 4)
         row, lane, own = rows.row_at(position), 0, costs.dtype.type(0)
         while lane + wide.width <= len(costs):
             own, lane = self.estimate(row, lane, wide, costs), lane + wide.width
@@ -183,37 +184,37 @@ class SparseSearch(NamedTuple):
                 mask = bits(load(costs, lane, narrow) <= doubt)
                 while mask:
                     center, mask = lane + lowest_bit(mask), mask & mask - 1
-                    costs[center] = self.meter.exact_cost(row, center)
+                    costs[center] = self.paired.exact_cost(row, center)
             least = self.least(costs, -1)
         if not len(self.labels):
             return
         label = self.first_lane_with(costs, least)
-        if len(self.leads):
+        if len(self.bounds):
             next_least = maximum(self.least(costs, label) * (1 - rounding) - error, 0.0)
-            self.leads[position] = to_distance(norm, next_least) - to_distance(norm, least * (1 + rounding) + error)
-            if self.leads[position] <= 0 and costs.itemsize < rows.values.itemsize:
+            self.bounds[position] = bound_between(norm, least * (1 + rounding) + error, next_least, 0.0)
+            if self.bounds[position] <= 0 and costs.itemsize < rows.values.itemsize:
                 label = self.settle(row, costs, (least + 2 * error) * (1 + 3 * rounding))
         else:
             self.costs[position] = to_distance(norm, least) if self.rooted else least
         self.labels[position] = label
 
     def run(self, chunk: int, scratch: Scratch) -> None:
-        size, n_centers = self.meter.rows.size, len(self.meter.centers)
+        size, n_centers = self.paired.rows.size, len(self.paired.centers)
         tiled, blank = len(self.tiled_table) > 0, registers(self.sizes, 1, 1)
         tile = empty(scratch, (TILE if tiled else 1, len(self.sizes)), self.sizes.dtype)
         lanes = empty(scratch, TILE, np.int32)
         for start in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, size), TILE):
             store(lanes, 0, zeros(lanes, 1, TILE))
             for at in range(min(TILE, size - start)):
-                if len(self.leads):
-                    self.leads[start + at] -= self.erosions[self.labels[start + at]]
-                    if self.leads[start + at] > 0:
+                if len(self.bounds):
+                    self.bounds[start + at] -= self.bound_losses[self.labels[start + at]]
+                    if self.bounds[start + at] > 0:
                         continue
                 costs, lanes[at] = tile[at if tiled else 0], at
                 self.compare(start + at, costs)
                 for lane in range(0, n_centers if len(self.table) else 0, blank.width):
                     found = load(costs, lane, blank)
-                    found = to_distance(self.meter.norm, found) if self.rooted else found
+                    found = to_distance(self.paired.norm, found) if self.rooted else found
                     store(self.table, (start + at, lane), found, n_centers - lane)
             if tiled:
                 pack(tile, lanes, 0, self.tiled_table[start // TILE, :n_centers], 0)

@@ -1,17 +1,19 @@
 """The distance tile, and the packing that feeds it.
 
 A panel holds points column by column, so that points run along the lanes. The tile takes a strip
-of a panel and a few other points, broadcast, and keeps the costs of all pairs in registers.
+of a panel and a few other points, broadcast, and keeps the costs of all pairs in registers, as the
+microkernel of a matrix product does (Goto and van de Geijn 2008).
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._runtime.helpers import helper
 from ..._simd.across import deinterleave, keep_least, transpose
 from ..._simd.block import Block
-from ..._simd.lanes import bits, minimum
+from ..._simd.lanes import bits, cast, minimum, where
 from ..._simd.memory import (
     Ahead,
     advance,
@@ -28,6 +30,14 @@ from ..._simd.memory import (
 from ..._simd.target import REGISTER_BYTES, REGISTER_COUNT
 from ..._simd.tracing import TracedArray, traced
 from .norms import Norm, add_term
+
+
+class StripReader(NamedTuple):
+    """Where a kernel locates a tile of rows, as `Rows.open` gives it, and packs one strip of them at a time."""
+
+    positions: np.ndarray
+    matrix: np.ndarray
+    strip: np.ndarray
 
 
 @traced
@@ -117,6 +127,17 @@ def nearest(
         which = load(candidates, minimum(first + row_numbers(blank), len(candidates) - 1))
         least, label = keep_least(pair_costs(norm, blank, panel, lane, centers, which, ahead), which, least, label)
         ahead = advance(ahead, len(panel))
+    return least, label
+
+
+@helper
+def nearest_other(norm: Norm, blank: Block, strip: np.ndarray, centers: np.ndarray, own: Block) -> tuple[Block, Block]:
+    """Each lane's least cost and its centre, among all but the lane's `own`."""
+    least, label = full_like(zeros(blank, 1, blank), math.inf), own
+    for first in range(0, len(centers), blank.height):
+        which = cast(minimum(first + row_numbers(blank), len(centers) - 1), np.int32)
+        costs = where(own == which, math.inf, pair_costs(norm, blank, strip, 0, centers, which, ()))
+        least, label = keep_least(costs, which, least, label)
     return least, label
 
 

@@ -4,12 +4,12 @@ The table holds square roots of weight times responsibility. Rows scaled by thos
 moments as plain dot products.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._data.kernels.rows import TILE, Rows
-from ..._distances.kernels.tile import pack, pack_strip, strips
+from ..._distances.kernels.tile import StripReader, pack, pack_strip, strips
 from ..._runtime.helpers import helper, record
 from ..._runtime.scratch import Scratch, empty
 from ..._simd.across import fold, outer, row_totals, sum_lanes
@@ -98,7 +98,9 @@ def _list_rows(roots: np.ndarray, positions: np.ndarray, chosen: np.ndarray, cho
 
 
 @helper
-def _add_row(matrix: np.ndarray, row: int, root: float, anchor: np.ndarray, moments: Moments, at: Any) -> None:
+def _add_row(
+    matrix: np.ndarray, row: int, root: float, anchor: np.ndarray, moments: Moments, at: tuple[int, int]
+) -> None:
     """Add one row's moments but not its products. For a few wide rows, that is quicker than packing them."""
     sums, squares, weight = moments.sums[at], moments.squares[at], np.float64(root) * root
     moments.weights[at] += weight
@@ -123,9 +125,9 @@ class Expect(NamedTuple):
     chunk_size: int
     moments: Moments
 
-    def respond(self, room: Any, start: int, size: int, table: np.ndarray, objectives: np.ndarray) -> None:
+    def respond(self, reader: StripReader, start: int, size: int, table: np.ndarray, objectives: np.ndarray) -> None:
         """Fill the table with roots for a block, and add to the objectives."""
-        (positions, matrix, strip), blank = room, strips(table, 1)
+        (positions, matrix, strip), blank = reader, strips(table, 1)
         likelihood = entropy = cast(blank, np.float64)
         for lane in range(0, size, blank.width):
             count = self.rows.size - start - lane
@@ -176,7 +178,7 @@ class Expect(NamedTuple):
         for start in range(chunk * self.chunk_size, end, block_size):
             size = min(block_size, (end - start + TILE - 1) & -TILE)
             rows.span(start, positions[:size], matrix)
-            self.respond((positions, matrix, strip), start, size, table, moments.objectives[slot])
+            self.respond(StripReader(positions, matrix, strip), start, size, table, moments.objectives[slot])
             packed = False
             for component in range(n_components):
                 roots = table[component]

@@ -1,4 +1,4 @@
-"""Single-row moves for mean centres, after Hartigan.
+"""Hartigan's method (Hartigan 1975): single-row moves for mean centres.
 
 Lloyd's algorithm compares a row's costs with the centres as they are. This counts in that a centre
 follows the rows it gains or loses, so it can go on from where Lloyd stops.

@@ -1,26 +1,35 @@
 """What it would gain to split a cluster of dense rows about two means, and what it would lose to remove it."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._data.kernels.rows import TILE, Rows, first_bits, members_of, weight_at
 from ..._distances.kernels.norms import Squared
-from ..._distances.kernels.tile import clear, nearest, pack_strip, strips
+from ..._distances.kernels.tile import clear, nearest_other, pack_strip, strips
 from ..._runtime.helpers import record
 from ..._runtime.lists import append_bits
 from ..._runtime.scratch import Scratch, empty
 from ..._simd.across import row_totals
 from ..._simd.lanes import bits, multiply_add
-from ..._simd.memory import load, registers, row_numbers, store
+from ..._simd.memory import full_like, load, registers, row_numbers, store
 
 SPLIT_STEPS = 4
 _MEAN, _PART, _DIRECTION, _CENTER = range(4)
 
 
+class _Workspace(NamedTuple):
+    """For one tile of a cluster's rows."""
+
+    positions: np.ndarray
+    matrix: np.ndarray
+    values: np.ndarray  # Costs or products.
+    numbers: np.ndarray  # Labels or lanes.
+
+
 @record
-class Appraise(NamedTuple):
+class EstimateSwaps(NamedTuple):
     """A chunk is a cluster, whose rows stay in cache from one step of its split to the next."""
 
     rows: Rows
@@ -34,7 +43,7 @@ class Appraise(NamedTuple):
     halves: np.ndarray  # Out, (k, 2, d).
     gains: np.ndarray  # Out.
     other_costs: np.ndarray  # Out: what each cluster's rows cost at their next nearest centres.
-    heirs: np.ndarray  # Out: the centre that would take most of its rows.
+    neighbours: np.ndarray  # Out: the centre that would take most of its rows.
 
     def located(self, members: np.ndarray, first: int, positions: np.ndarray, matrix: np.ndarray) -> int:
         count = min(TILE, len(members) - first)
@@ -42,31 +51,29 @@ class Appraise(NamedTuple):
         self.rows.locate(positions, TILE, matrix)
         return count
 
-    def remove(self, cluster: int, members: np.ndarray, room: Any, scratch: Scratch) -> None:
-        (positions, matrix, costs, labels), (n_clusters, n_columns) = room, self.centers.shape
+    def remove(self, cluster: int, members: np.ndarray, work: _Workspace, scratch: Scratch) -> None:
+        (positions, matrix, costs, labels), (n_clusters, n_columns) = work, self.centers.shape
         blank = strips(matrix, 4)
         strip = empty(scratch, (n_columns, blank.width), matrix.dtype)
-        others, votes = empty(scratch, n_clusters - 1, np.int32), empty(scratch, n_clusters, np.int32)
-        for at in range(n_clusters - 1):
-            others[at] = at + (at >= cluster)
-            votes[others[at]] = 0
-        total, heir = 0.0, others[0]
+        votes, own = empty(scratch, n_clusters, np.int32), full_like(strips(matrix, 1), cluster, np.int32)
+        clear(votes)
+        total, neighbour = 0.0, np.int32(cluster == 0)
         for first in range(0, len(members), TILE):
             count = self.located(members, first, positions, matrix)
             for lane in range(0, count, blank.width):
                 pack_strip(matrix, positions, lane, count, strip)
-                cost, label = nearest(self.norm, blank, strip, 0, self.centers, others, ())
+                cost, label = nearest_other(self.norm, blank, strip, self.centers, own)
                 store(costs, lane, cost)
                 store(labels, lane, label)
             for at in range(count):
                 total += costs[at] * weight_at(self.weights, members[first + at])
                 votes[labels[at]] += 1
-                heir = labels[at] if votes[labels[at]] > votes[heir] else heir
-        self.other_costs[cluster], self.heirs[cluster] = total, heir
+                neighbour = labels[at] if votes[labels[at]] > votes[neighbour] else neighbour
+        self.other_costs[cluster], self.neighbours[cluster] = total, neighbour
 
-    def project(self, room: Any, count: int, vectors: np.ndarray, onto_itself: bool) -> None:
+    def project(self, work: _Workspace, count: int, vectors: np.ndarray, onto_itself: bool) -> None:
         """Find the product of each located row's offset with the direction, or with itself."""
-        (positions, matrix, products, _), blank, n_columns = room, registers(vectors, 8, 1), self.centers.shape[1]
+        (positions, matrix, products, _), blank, n_columns = work, registers(vectors, 8, 1), self.centers.shape[1]
         for at in range(0, count, 8):
             rows, totals = load(positions, at + row_numbers(blank)), blank
             for column in range(0, n_columns, blank.width):
@@ -84,18 +91,18 @@ class Appraise(NamedTuple):
             offset = load(matrix, (row, column), blank, n_columns - column) - load(vectors, (_CENTER, column), blank)
             store(vectors, (target, column), multiply_add(offset, share, load(vectors, (target, column), blank)))
 
-    def add_side(self, cluster: int, members: np.ndarray, room: Any, vectors: np.ndarray, cut: float) -> float:
+    def add_side(self, cluster: int, members: np.ndarray, work: _Workspace, vectors: np.ndarray, cut: float) -> float:
         """Sum the offsets of the rows beyond the cut, as shares of the cluster's weight. Returns their share.
 
         With no cut, that is every row, and one of them is drawn for the direction.
         """
-        (positions, matrix, products, listed), unit_share = room, 1 / self.sizes[cluster]
+        (positions, matrix, products, listed), unit_share = work, 1 / self.sizes[cluster]
         left, beyond = self.thresholds[cluster] if cut == -math.inf else -1.0, 0.0
         clear(vectors[_PART])
         for first in range(0, len(members), TILE):
             count, mask = self.located(members, first, positions, matrix), -1
             if left >= 0 or cut > -math.inf:
-                self.project(room, count, vectors, cut == -math.inf)
+                self.project(work, count, vectors, cut == -math.inf)
                 mask = bits(load(products, 0, TILE) > cut)
             for place in range(append_bits(listed, 0, 0, mask & first_bits(count))):
                 at = listed[place]
@@ -108,12 +115,12 @@ class Appraise(NamedTuple):
                         self.add_offset(matrix, positions[at], 1.0, vectors, _DIRECTION)
         return beyond
 
-    def split(self, cluster: int, members: np.ndarray, room: Any, scratch: Scratch) -> None:
+    def split(self, cluster: int, members: np.ndarray, work: _Workspace, scratch: Scratch) -> None:
         center, halves, n_columns = self.centers[cluster], self.halves[cluster], self.centers.shape[1]
         vectors = empty(scratch, (4, (n_columns + 31) & -32), center.dtype)
         for column in range(vectors.shape[1]):
             vectors[_CENTER, column], vectors[_DIRECTION, column] = center[column] if column < n_columns else 0, 0
-        self.add_side(cluster, members, room, vectors, -math.inf)
+        self.add_side(cluster, members, work, vectors, -math.inf)
         cut = length = self.gains[cluster] = 0.0
         for column in range(n_columns):
             halves[0, column] = halves[1, column] = center[column]
@@ -125,7 +132,7 @@ class Appraise(NamedTuple):
         scale = self.sizes[cluster] / (max(math.sqrt(length), 0.05) if self.unit else 1.0)
         share = 0.0
         for _ in range(SPLIT_STEPS):
-            before, share = share, self.add_side(cluster, members, room, vectors, cut)
+            before, share = share, self.add_side(cluster, members, work, vectors, cut)
             if share == before or not 1e-12 < share < 1 - 1e-12:
                 break
             cut = gap = 0.0
@@ -140,9 +147,9 @@ class Appraise(NamedTuple):
     def run(self, cluster: int, scratch: Scratch) -> None:
         size, count = self.rows.size, 0
         members, (positions, matrix) = empty(scratch, size + TILE, np.int32), self.rows.open(TILE, scratch)
-        room = positions, matrix, empty(scratch, TILE, matrix.dtype), empty(scratch, TILE + 16, np.int32)
+        work = _Workspace(positions, matrix, empty(scratch, TILE, matrix.dtype), empty(scratch, TILE + 16, np.int32))
         for start in range(0, size, TILE):
             count = append_bits(members, count, start, members_of(self.labels, start, size, cluster))
         if len(self.centers) > 1:
-            self.remove(cluster, members[:count], room, scratch)
-        self.split(cluster, members[:count], room, scratch)
+            self.remove(cluster, members[:count], work, scratch)
+        self.split(cluster, members[:count], work, scratch)

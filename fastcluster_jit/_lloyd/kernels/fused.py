@@ -1,15 +1,16 @@
-"""Many steps of Lloyd's algorithm in one call, for problems so small that Python would take most of a step."""
+"""Many iterations of Lloyd's algorithm (Lloyd 1982) in one call, where Python would take most of each one's time."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._centers.kernels.recenter import TRUSTED_SHARE, recenter
+from ..._centers.kernels.recenter import has_cancelled, recenter
 from ..._centers.kernels.stopping import is_settled, is_small_step, movement_of
-from ..._centers.kernels.sums import COUNT, SCATTER, WEIGHT, add_offsets
+from ..._centers.kernels.sums import COUNT, SCATTER, WEIGHT, add_row
 from ..._data.kernels.rows import TILE, weight_at
-from ..._distances.kernels.norms import Squared, to_distance
+from ..._distances.kernels.hamerly import bound_between, bound_loss
+from ..._distances.kernels.norms import Squared
 from ..._distances.kernels.tile import clear, pack, pair_costs, strips
 from ..._runtime.helpers import record
 from ..._runtime.lists import append_bits
@@ -18,12 +19,29 @@ from ..._simd.across import keep_least_two
 from ..._simd.lanes import bits, cast, minimum, where
 from ..._simd.memory import full_like, load, row_numbers, store, zeros
 
-N_STEPS, SETTLED, STILL = range(3)
+N_ITER, SETTLED, STILL, N_EMPTY = range(4)
+NOT_BEGUN = -1
+CURRENT, PREVIOUS = range(2)
+
+
+class _Sums(NamedTuple):
+    """As `AnchoredSums`. These are views of the task's one array, since each field adds to the cost of a call."""
+
+    anchors: np.ndarray
+    offsets: np.ndarray
+    peaks: np.ndarray  # Of the totals. In the place of COUNT, it has 1 if the cluster's rows have changed.
+
+
+class _Workspace(NamedTuple):
+    listed: np.ndarray  # The rows whose bounds have run out.
+    panel: np.ndarray
+    labels: np.ndarray  # Of one tile of listed rows.
+    bounds: np.ndarray
 
 
 @record
-class Rehearse(NamedTuple):
-    """It stops at an empty cluster. A row is searched again only when the centres have moved by more than its lead."""
+class RunFusedLloyd(NamedTuple):
+    """It stops at an empty cluster, and Hamerly's bound spares most rows. All its state is here, so it can go on."""
 
     rows: np.ndarray
     weights: np.ndarray  # Empty if all are 1.
@@ -32,38 +50,37 @@ class Rehearse(NamedTuple):
     target: int  # See `Recenter`.
     tol: float
     margin: float  # The relative rounding error of a distance.
-    path: np.ndarray  # (most steps + 1, k, d). In: the first centres. Out: those after each step.
-    labels: np.ndarray  # Out, in whole tiles.
-    totals: np.ndarray  # Out, (k, 3): COUNT, WEIGHT and SCATTER.
-    outcome: np.ndarray  # Out: N_STEPS, and whether the last was SETTLED within `tol`, or left all rows STILL.
+    stop_at: int  # The number of iterations, counted from the first call, after which to return.
+    centers: np.ndarray  # (2, k, d): the CURRENT ones, and the PREVIOUS ones from before the last iteration.
+    labels: np.ndarray  # In whole tiles.
+    bounds: np.ndarray  # Likewise.
+    totals: np.ndarray  # (k, 3): COUNT, WEIGHT and SCATTER.
+    sums: np.ndarray  # (3, k, padded d), zero at first. See `_Sums`.
+    progress: np.ndarray  # N_ITER, whether the last SETTLED within `tol` or left all rows STILL, and N_EMPTY.
 
-    def tally(self, row: int, cluster: int, sign: float, sums: Any) -> None:
-        anchors, offsets, peaks, changed = sums
-        weight, totals = sign * weight_at(self.weights, row), self.totals
-        totals[cluster, SCATTER] += weight * add_offsets(self.rows, row, weight, anchors, cluster, offsets)
-        totals[cluster, COUNT] += sign
-        totals[cluster, WEIGHT] += weight
-        peaks[cluster, WEIGHT] = max(peaks[cluster, WEIGHT], totals[cluster, WEIGHT])
-        peaks[cluster, SCATTER] = max(peaks[cluster, SCATTER], totals[cluster, SCATTER])
-        changed[cluster] = True
+    def move_row(self, row: int, cluster: int, sign: float, sums: _Sums) -> None:
+        totals, peaks = self.totals[cluster], sums.peaks[cluster]
+        add_row(self.rows, row, sign, weight_at(self.weights, row), sums.anchors, cluster, sums.offsets, totals)
+        peaks[COUNT] = 1
+        peaks[WEIGHT], peaks[SCATTER] = max(peaks[WEIGHT], totals[WEIGHT]), max(peaks[SCATTER], totals[SCATTER])
 
-    def recount(self, cluster: int, sums: Any) -> None:
+    def recount(self, cluster: int, sums: _Sums) -> None:
         clear(self.totals[cluster])
-        clear(sums[1][cluster])
-        clear(sums[2][cluster])
+        clear(sums.offsets[cluster])
+        clear(sums.peaks[cluster])
         for row in range(len(self.rows)):
             if self.labels[row] == cluster:
-                self.tally(row, cluster, 1.0, sums)
+                self.move_row(row, cluster, 1.0, sums)
 
-    def search(self, centers: np.ndarray, erosions: np.ndarray, room: Any, sums: Any) -> float:
-        """Returns the weight that changed cluster."""
-        leads, listed, panel, found, found_leads = room
+    def assign(self, losses: np.ndarray, work: _Workspace, sums: _Sums) -> float:
+        """Returns the weight that changed cluster. `losses` begin with one for rows that have no cluster."""
+        (listed, panel, found, found_bounds), centers, bounds = work, self.centers[CURRENT], self.bounds
         blank, n_listed, moved = strips(panel, 4), 0, 0.0
-        for start in range(0, len(leads), TILE):
+        for start in range(0, len(bounds), TILE):
             for lane in range(TILE):
-                found_leads[lane] = erosions[self.labels[start + lane] + 1]
-            left = load(leads, start, TILE) * (1 - self.margin) - load(found_leads, 0, TILE)
-            store(leads, start, left)
+                found_bounds[lane] = losses[self.labels[start + lane] + 1]
+            left = load(bounds, start, TILE) * (1 - self.margin) - load(found_bounds, 0, TILE)
+            store(bounds, start, left)
             n_listed = append_bits(listed, n_listed, start, ~bits(left > 0))
         store(listed, n_listed, zeros(listed, 1, TILE))
         for first in range(0, n_listed, TILE):
@@ -77,72 +94,69 @@ class Rehearse(NamedTuple):
                     costs = pair_costs(self.norm, blank, panel, lane, centers, minimum(which, len(centers) - 1), ())
                     costs = costs if center + 4 <= len(centers) else where(which < len(centers), costs, np.inf)
                     least, label, runner_up = keep_least_two(costs, cast(which, np.int32), least, label, runner_up)
-                nearest, next_nearest = to_distance(self.norm, least), to_distance(self.norm, runner_up)
                 store(found, lane, label)
-                store(found_leads, lane, next_nearest * (1 - self.margin) - nearest * (1 + self.margin))
+                store(found_bounds, lane, bound_between(self.norm, least, runner_up, self.margin))
             for at in range(count):
                 row = listed[first + at]
-                leads[row], old = found_leads[at], self.labels[row]
+                bounds[row], old = found_bounds[at], self.labels[row]
                 if found[at] != old:
                     self.labels[row] = found[at]
-                    self.tally(row, found[at], 1.0, sums)
+                    self.move_row(row, found[at], 1.0, sums)
                     if old >= 0:
-                        self.tally(row, old, -1.0, sums)
+                        self.move_row(row, old, -1.0, sums)
                     moved += weight_at(self.weights, row)
         return moved
 
-    def move_centers(self, centers: np.ndarray, sums: Any, erosions: np.ndarray) -> float:
-        """Returns the centres' movement. `erosions` get a bound on what that takes from the leads in each cluster."""
-        anchors, offsets, all_peaks, changed = sums
+    def move_centers(self, sums: _Sums, losses: np.ndarray) -> float:
+        """Returns the centres' movement. `losses` get what that takes from the bounds in each cluster."""
+        centers, previous = self.centers[CURRENT], flat(self.centers[PREVIOUS])
+        for at in range(0, len(previous), TILE):
+            store(previous, at, load(flat(centers), at, TILE, len(previous) - at), len(previous) - at)
         movement = most = second = 0.0
         for cluster in range(len(centers)):
-            totals, peaks, shift = self.totals[cluster], all_peaks[cluster], 0.0
+            totals, peaks, shift = self.totals[cluster], sums.peaks[cluster], 0.0
             # Sums that cancellation has spoiled, before the move or by it, are added up afresh.
-            for turn in range(3 if changed[cluster] else 0):
-                if totals[WEIGHT] < TRUSTED_SHARE * peaks[WEIGHT] or totals[SCATTER] < TRUSTED_SHARE * peaks[SCATTER]:
+            for turn in range(3 if peaks[COUNT] else 0):
+                if has_cancelled(totals[WEIGHT], peaks[WEIGHT]) or has_cancelled(totals[SCATTER], peaks[SCATTER]):
                     self.recount(cluster, sums)
                 elif turn:
                     break
-                parts = centers[cluster], anchors[cluster], offsets[cluster], totals
-                shift += math.sqrt(recenter(self.target, parts))
-            changed[cluster] = False
+                anchor, offset = sums.anchors[cluster], sums.offsets[cluster]
+                shift += math.sqrt(recenter(self.target, centers[cluster], anchor, offset, totals))
+            peaks[COUNT] = 0
             movement += movement_of(shift * shift, totals[SCATTER], totals[WEIGHT], centers.shape[1])
-            erosions[cluster], most, second = shift, max(most, shift), max(second, min(most, shift))
+            losses[cluster], most, second = shift, max(most, shift), max(second, min(most, shift))
         for cluster in range(len(centers)):
-            erosions[cluster] = min(erosions[cluster] + most, most + second) * (1 + self.margin)
+            losses[cluster] = bound_loss(losses[cluster], most, second) * (1 + self.margin)
         return movement
 
-    def run(self, chunk: int, scratch: Scratch) -> None:
-        (n_clusters, n_columns), dtype, size = self.path[0].shape, self.rows.dtype, len(self.labels)
-        shape = n_clusters, (n_columns + 7) & -8
-        anchors, offsets = empty(scratch, shape, np.float64), empty(scratch, shape, np.float64)
-        peaks, changed = empty(scratch, (n_clusters, 3), np.float64), empty(scratch, n_clusters, np.uint8)
-        leads, listed = empty(scratch, size, dtype), empty(scratch, size + TILE, np.int32)
-        found, found_leads = empty(scratch, TILE, np.int32), empty(scratch, TILE, dtype)
-        room = leads, listed, empty(scratch, (n_columns, TILE), dtype), found, found_leads
-        sums = anchors, offsets, peaks, changed
-        clear(flat(offsets))
-        clear(flat(peaks))
-        clear(flat(self.totals))
+    def begin(self, sums: _Sums) -> None:
+        n_clusters, n_columns = self.centers[CURRENT].shape
         for cluster in range(n_clusters):
             for column in range(0, n_columns, 8):
-                store(anchors, (cluster, column), load(self.path, (0, cluster, column), 8, n_columns - column))
-        for row in range(size):
-            self.labels[row], leads[row] = -1, 0 if row < len(self.rows) else np.inf
+                values = load(self.centers, (CURRENT, cluster, column), 8, n_columns - column)
+                store(sums.anchors, (cluster, column), values)
+        for row in range(len(self.labels)):
+            self.labels[row], self.bounds[row] = -1, 0 if row < len(self.rows) else np.inf
 
-        step, movement, erosions = 0, math.inf, empty(scratch, n_clusters + 1, dtype)  # The first is for no cluster.
-        clear(erosions)
-        while True:
-            moved = self.search(self.path[step], erosions, room, sums)
-            n_spread = n_empty = 0
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        (n_clusters, n_columns), dtype, progress = self.centers[CURRENT].shape, self.rows.dtype, self.progress
+        sums, losses = _Sums(self.sums[0], self.sums[1], self.sums[2]), empty(scratch, n_clusters + 1, dtype)
+        listed, panel = empty(scratch, len(self.labels) + TILE, np.int32), empty(scratch, (n_columns, TILE), dtype)
+        work = _Workspace(listed, panel, empty(scratch, TILE, np.int32), empty(scratch, TILE, dtype))
+        clear(losses)
+        while progress[N_ITER] < self.stop_at:
+            movement = math.inf
+            if progress[N_ITER] == NOT_BEGUN:
+                self.begin(sums)
+            else:
+                movement = self.move_centers(sums, losses[1:])
+            moved, n_spread, n_empty = self.assign(losses, work, sums), 0, 0
             for cluster in range(n_clusters):
                 n_spread += self.totals[cluster, SCATTER] != 0
                 n_empty += self.totals[cluster, COUNT] == 0
             settled = is_small_step(movement, self.tol, n_spread) and is_settled(moved / self.total_weight, self.tol)
-            self.outcome[N_STEPS], self.outcome[SETTLED], self.outcome[STILL] = step, settled or not movement, not moved
-            if n_empty or settled or not moved or step + 1 == len(self.path):
-                break
-            before, after, step = flat(self.path[step]), flat(self.path[step + 1]), step + 1
-            for at in range(0, len(before), TILE):
-                store(after, at, load(before, at, TILE, len(before) - at), len(before) - at)
-            movement = self.move_centers(self.path[step], sums, erosions[1:])
+            progress[N_ITER] += 1
+            progress[SETTLED], progress[STILL], progress[N_EMPTY] = settled or not movement, not moved, n_empty
+            if n_empty or settled or not moved:
+                return

@@ -1,15 +1,15 @@
-"""Kernels for cutting clusters in two, in which a row chooses between a pair of centres."""
+"""Kernels for 2-means within clusters, in which a row chooses between a pair of centres."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._data.kernels.rows import TILE
-from ..._distances.kernels.norms import to_distance
+from ..._distances.kernels.hamerly import bound_between
 from ..._runtime.helpers import record
 from ..._runtime.lists import append_bits
 from ..._runtime.scratch import Scratch, empty
-from ..._simd.lanes import bits, cast
+from ..._simd.lanes import bits, cast, maximum, minimum
 from ..._simd.memory import load, store
 
 _BATCH = 4 * TILE
@@ -19,16 +19,16 @@ _BATCH = 4 * TILE
 class ChooseHalves(NamedTuple):
     """Gives each row the nearer centre of its pair, if the pair has moved enough to change its choice."""
 
-    meter: Any
-    travelled: np.ndarray  # For each centre: how far it and its twin have moved in all.
+    paired: Any
+    travelled: np.ndarray  # For each centre: all that Hamerly's bounds have lost to it and its twin.
     margin: float  # The relative rounding error of a distance.
     chunk_size: int
     labels: np.ndarray  # In whole tiles. Centres 2i and 2i + 1 are a pair.
-    safe_until: np.ndarray  # In whole tiles: the travel up to which each row's choice stands.
+    bound_ends: np.ndarray  # In whole tiles: each row's bound, plus the travel when it was set.
     moved: np.ndarray  # Out: a bit for each row whose label changed.
 
     def doubtful(self, start: int, travels: np.ndarray) -> int:
-        label, limits = self.labels[start], load(self.safe_until, start, TILE)
+        label, limits = self.labels[start], load(self.bound_ends, start, TILE)
         if not bits((load(self.labels, start, TILE) | 1) != label | 1):
             return bits(limits <= self.travelled[label])
         for lane in range(TILE):
@@ -36,12 +36,12 @@ class ChooseHalves(NamedTuple):
         return bits(limits <= load(travels, 0, TILE))
 
     def run(self, chunk: int, scratch: Scratch) -> None:
-        meter, dtype = self.meter, self.meter.centers.dtype
-        positions, matrix = meter.rows.open(_BATCH, scratch)
+        paired, dtype = self.paired, self.paired.centers.dtype
+        positions, matrix = paired.rows.open(_BATCH, scratch)
         listed, travels = empty(scratch, _BATCH + 16, np.int32), empty(scratch, _BATCH, np.float64)
         costs, firsts = empty(scratch, (2, _BATCH), dtype), empty(scratch, _BATCH, np.int32)
         starts, before = empty(scratch, 32, np.int64), empty(scratch, (32, TILE), np.int32)
-        start, stop = chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, meter.rows.size)
+        start, stop = chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, paired.rows.size)
         while start < stop:
             count = n_tiles = 0
             while start < stop and count <= _BATCH - TILE and n_tiles < len(starts):
@@ -52,18 +52,18 @@ class ChooseHalves(NamedTuple):
                 start += TILE
             for at in range(0, count, TILE):
                 store(positions, at, load(listed, at, TILE))
-            meter.rows.locate(positions, count, matrix)
+            paired.rows.locate(positions, count, matrix)
             for at in range(count):
                 firsts[at] = self.labels[listed[at]] & -2
-            meter.measure(matrix, positions, firsts, count, costs)
+            paired.measure(matrix, positions, firsts, count, costs)
             for at in range(0, count, 16):
                 one, other = load(costs, (0, at), 16), load(costs, (1, at), 16)
-                one, other = to_distance(meter.norm, one), to_distance(meter.norm, other)
-                store(travels, at, cast(abs(one - other) - (one + other) * self.margin, np.float64))
+                bounds = bound_between(paired.norm, minimum(one, other), maximum(one, other), self.margin)
+                store(travels, at, cast(bounds, np.float64))
             for at in range(count):
                 position, label = listed[at], firsts[at] | (costs[1, at] < costs[0, at])
                 self.labels[position] = label
-                self.safe_until[position] = (self.travelled[label] + travels[at]) * (1 - 1e-15)
+                self.bound_ends[position] = (self.travelled[label] + travels[at]) * (1 - 1e-15)
             for tile in range(n_tiles):
                 self.moved[starts[tile] // TILE] = bits(
                     load(self.labels, starts[tile], TILE) != load(before, (tile, 0), TILE)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._assignment.kernels.candidates import BoxedCandidates, TabledCandidates
+from ..._assignment.kernels.candidates import FilteredCandidates, TabledCandidates
 from ..._assignment.kernels.filtering import FAN
 from ..._data.kernels.rows import TILE, Rows
 from ..._distances.kernels.norms import Norm
@@ -32,7 +32,7 @@ class Costs(NamedTuple):
 
 
 @record
-class Referee(NamedTuple):
+class TrialSelector(NamedTuple):
     """Between passes over the costs, it picks the trials of a round from a pool, or the best of those trials.
 
     Keeping a candidate with the probability of its cost now over its cost when drawn makes it an exact draw from the
@@ -77,17 +77,23 @@ class Referee(NamedTuple):
             state[PHASE] = self.line_up() if state[N_CHOSEN] < len(self.chosen) else DONE
 
 
+class _Workspace(NamedTuple):
+    reader: Any  # The candidates' own.
+    reaches: np.ndarray  # For each trial, a bit for each tile of the node that it could make cheaper.
+    gains: np.ndarray
+
+
 @record
-class Try(NamedTuple):
-    """Finds how much each trial would lower the total cost, or makes the winner a centre, as the referee says."""
+class EvaluateTrials(NamedTuple):
+    """Finds how much each trial would lower the total cost, or makes the winner a centre, as the selector says."""
 
     costs: Costs
-    candidates: BoxedCandidates | TabledCandidates
-    referee: Referee
-    alone: bool  # Whether one chunk does every pass that the pool allows, and calls the referee itself.
+    candidates: FilteredCandidates | TabledCandidates
+    selector: TrialSelector
+    alone: bool  # Whether one chunk does every pass that the pool allows, and calls the selector itself.
 
-    def visit(self, node: int, trials: np.ndarray, adopt: bool, room: Any) -> None:
-        costs, candidates, (reader, reaches, gains), reached = self.costs, self.candidates, room, 0
+    def visit(self, node: int, trials: np.ndarray, adopt: bool, work: _Workspace) -> None:
+        costs, candidates, (reader, reaches, gains), reached = self.costs, self.candidates, work, 0
         for trial in range(len(trials)):
             reaches[trial] = candidates.reach(node, trials[trial], load(costs.tile_peaks, (node, 0), FAN))
             reached |= reaches[trial]
@@ -110,21 +116,21 @@ class Try(NamedTuple):
             costs.node_totals[node] = sum_lanes(load(costs.tile_totals, (node, 0), FAN))
 
     def run(self, chunk: int, scratch: Scratch) -> None:
-        referee, (n_chunks, n_trials), n_nodes = self.referee, self.referee.gains.shape, len(self.costs.node_totals)
+        selector, (n_chunks, n_trials), n_nodes = self.selector, self.selector.gains.shape, len(self.costs.node_totals)
         gains = empty(scratch, (n_trials, 8), np.float64)
-        room = self.candidates.reader(scratch), empty(scratch, n_trials, np.int64), gains
-        while referee.state[PHASE] != DONE:
-            adopt = referee.state[PHASE] == ADOPTING
+        work = _Workspace(self.candidates.reader(scratch), empty(scratch, n_trials, np.int64), gains)
+        while selector.state[PHASE] != DONE:
+            adopt = selector.state[PHASE] == ADOPTING
             for part in range(chunk, n_chunks if self.alone else chunk + 1):
                 for trial in range(n_trials):
                     store(gains, (trial, 0), zeros(gains, 1, 8))
                 for node in range(n_nodes * part // n_chunks, n_nodes * (part + 1) // n_chunks):
-                    self.visit(node, referee.trials[: 1 if adopt else n_trials], adopt, room)
+                    self.visit(node, selector.trials[: 1 if adopt else n_trials], adopt, work)
                 for trial in range(n_trials):
-                    referee.gains[part, trial] = sum_lanes(load(gains, (trial, 0), 8))
+                    selector.gains[part, trial] = sum_lanes(load(gains, (trial, 0), 8))
             if not self.alone:
                 return
-            referee.run(0, scratch)
+            selector.run(0, scratch)
 
 
 @helper

@@ -1,0 +1,159 @@
+"""The checked parameters of a k-means fit, and the loops that they lead to."""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._assignment.small import SmallLayout
+from .._centers.metrics import METRICS, Metric
+from .._centers.rules import CenterRule, means
+from .._data.arrays import as_parameter
+from .._data.csr import Csr
+from .._data.options import as_count, as_generator, as_non_negative, as_workers, choose
+from .._io.passes import Passes
+from .._lloyd.pass_lloyd import PassLloyd
+from .._loop import Loop
+from .._runtime.threads import Workers
+from .._seeding import plusplus
+from .._seeding.pass_samples import draw_sample
+from .._warn import warn
+from .problem import Clustering, Problem, Units
+from .refinement import REFINEMENTS, Recipe, Start
+from .solver import KMeansSolver, RefiningSolver
+
+_SEEDERS = {"k-means++": plusplus.plusplus_rows, "random": plusplus.random_rows}
+_SIDE_BY_SIDE_FROM = 300_000  # Products of rows, columns and clusters. With fewer, a start mostly holds Python's lock.
+
+
+def as_start(centers: Any, name: str, n_clusters: int, n_columns: int) -> np.ndarray:
+    shape: Any = getattr(centers, "shape", ())
+    if len(shape) == 2 and shape != (n_clusters, n_columns):
+        count = f"clusters, {n_clusters}" if shape[0] != n_clusters else f"features of the data, {n_columns}"
+        raise ValueError(f"The shape of the initial centers {shape} from {name} does not match the number of {count}.")
+    return as_parameter(centers, name, (n_clusters, n_columns))
+
+
+def called_init(init: Any, matrix: Any, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    if isinstance(matrix, Csr):
+        rows = matrix.matrix
+    else:
+        rows = matrix.view()
+        rows.flags.writeable = False
+    chosen = init(rows, n_clusters, random_state=np.random.RandomState(rng.integers(2**32)))
+    return as_start(chosen, "the result of init", n_clusters, matrix.shape[1])
+
+
+def _count_starts(n_init: Any, init: Any, given: bool, n_random_starts: int) -> int:
+    if isinstance(n_init, str) and n_init == "auto":
+        return 1 if given or init == "k-means++" else n_random_starts
+    n_starts = as_count(n_init, "n_init")
+    if given and n_starts > 1:
+        reason = f"Explicit initial center position passed: performing only one init, and not n_init={n_starts}."
+        warn(reason, RuntimeWarning)
+    return 1 if given else n_starts
+
+
+class KMeansSettings(NamedTuple):
+    n_clusters: int
+    metric: Metric
+    rule: CenterRule
+    seeder: plusplus.Seeder | None  # Exactly one of these three is set.
+    given_centers: np.ndarray | None
+    users_init: Callable[..., Any] | None
+    n_starts: int
+    refinement: Callable[[Recipe, plusplus.Seeder], Start]
+    tol: float
+    max_iter: int
+    rng: np.random.Generator
+    workers: Workers
+
+    @classmethod
+    def checked(
+        cls,
+        n_columns: int,
+        *,
+        n_clusters: Any,
+        metric: Any,
+        init: Any,
+        n_init: Any,
+        refine: Any,
+        tol: Any,
+        max_iter: Any,
+        random_state: Any,
+        n_threads: Any,
+        center: Any = "auto",
+        n_random_starts: int = 10,
+    ) -> KMeansSettings:
+        """From the parameters of `KMeans`, as the user gave them."""
+        n_clusters, metric = as_count(n_clusters, "n_clusters"), choose(metric, "metric", METRICS)
+        named, refinement = isinstance(init, str | None), choose(refine, "refine", REFINEMENTS)
+        given = not (named or callable(init))
+        rules = {"auto": metric.center_rule, "mean": metric.center_rule if metric.unit_rows else means}
+        return cls(
+            n_clusters=n_clusters,
+            metric=metric,
+            rule=choose(center, "center", rules),
+            seeder=choose(init, "init", _SEEDERS) if named else None,
+            given_centers=as_start(init, "init", n_clusters, n_columns) if given else None,
+            users_init=init if callable(init) else None,
+            n_starts=_count_starts(n_init, init, given, n_random_starts),
+            refinement=Recipe.plain if given and refinement is Recipe.automatic else refinement,
+            tol=as_non_negative(tol, "tol"),
+            max_iter=as_count(max_iter, "max_iter"),
+            rng=as_generator(random_state),
+            workers=as_workers(n_threads),
+        )
+
+    @property
+    def descends(self) -> bool:
+        """Whether no iteration can raise the cost."""
+        return self.rule is self.metric.center_rule
+
+    @property
+    def is_thorough(self) -> bool:
+        return self.refinement is Recipe.thorough
+
+    def problem(self, X: np.ndarray, weights: np.ndarray | None) -> Problem:
+        return Problem(X, weights, self.metric, self.n_clusters, self.workers, self.given_centers)
+
+    def recipe(self, problem: Problem) -> Recipe:
+        rule = problem.rule(self.rule)
+        return Recipe(problem.layout, self.n_clusters, rule, self.descends, self.tol, self.max_iter, self.rng)
+
+    def loop(self, X: np.ndarray, weights: np.ndarray | None) -> Loop[Clustering]:
+        problem = self.problem(X, weights)
+        recipe = self.recipe(problem)
+
+        def users_centers(layout: Any, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+            given = self.given_centers
+            return problem.from_user(called_init(self.users_init, X, n_clusters, rng) if given is None else given)
+
+        def solver(recipe: Recipe) -> RefiningSolver:
+            return RefiningSolver(problem, recipe, self.refinement(recipe, self.seeder or users_centers))
+
+        recipes, n_threads = [recipe] * self.n_starts, 1
+        if self._starts_go_side_by_side(problem):
+            # The first is the one that a single start would be, and none depends on the threads.
+            entropy, n_threads = copy.deepcopy(self.rng).integers(2**62, size=2).tolist(), self.workers.n_threads
+            recipes[1:] = [recipe._replace(rng=np.random.default_rng([*entropy, at])) for at in range(1, self.n_starts)]
+        return Loop([functools.partial(solver, recipe) for recipe in recipes], self.max_iter, n_threads)
+
+    def _starts_go_side_by_side(self, problem: Problem) -> bool:
+        """Each start of a small problem keeps one thread busy. A user's function may not be safe to call from two."""
+        if self.n_starts == 1 or self.seeder is None or not isinstance(problem.layout, SmallLayout):
+            return False
+        return problem.points.size * problem.points.n_columns * self.n_clusters >= _SIDE_BY_SIDE_FROM
+
+    def pass_loop(self, given: Passes, weighted: bool) -> Loop[Clustering]:
+        """Starts and searches run on a sample of all the blocks. The best then converges on every row."""
+        metric, centers = self.metric, self.given_centers
+        passes, scale = given.in_range(centers)
+        if centers is None or self.is_thorough:
+            sample = draw_sample(passes, metric.norm, self.n_clusters, self.rng)
+            centers = self.loop(*sample).run().solver.model().centers
+        units = Units(metric, passes, scale, passes.source_dtype, weighted, passes.zero_row_weight)
+        arguments = passes, metric.norm, units.rule(self.rule), units.from_user(centers), self.tol, self.descends
+        return Loop([lambda: KMeansSolver(units, PassLloyd(*arguments))], self.max_iter)
