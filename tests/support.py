@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 from numpy.testing import assert_array_equal
@@ -11,6 +12,7 @@ from numpy.testing import assert_array_equal
 import fastcluster_jit as fcj
 from fastcluster_jit import reference
 
+ROOT = Path(__file__).parents[1]
 METRICS = ["euclidean", "manhattan", "cosine"]
 COVARIANCE_TYPES = ["full", "tied", "diag", "spherical"]
 CENTER_ESTIMATORS = [fcj.KMeans, fcj.MiniBatchKMeans, fcj.BisectingKMeans]

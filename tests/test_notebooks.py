@@ -4,12 +4,12 @@ import nbclient
 import nbformat
 import pytest
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 
 
 @pytest.mark.parametrize("name", ["tour", "mixtures", "large-data"])
 def test_a_notebook_runs_and_draws(name, tmp_path):
-    notebook = nbformat.read(EXAMPLES / f"{name}.ipynb", 4)
+    notebook = nbformat.read(NOTEBOOKS / f"{name}.ipynb", 4)
     nbclient.execute(notebook, cwd=tmp_path, timeout=400)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert any("image/png" in output.get("data", {}) for output in outputs)

@@ -21,8 +21,8 @@ def test_oracle_on_target(environment, register_bytes):
         import sys, pytest
         from fastcluster_jit._simd.target import REGISTER_BYTES
         assert {register_bytes} in (None, REGISTER_BYTES)
-        chosen = ["-k", "oracle or single_row or solved", "--ignore", {__file__!r}]
-        sys.exit(pytest.main(["-xq", "-p", "no:cacheprovider", {str(Path(__file__).parent)!r}, *chosen]))
+        chosen = ["-k", "oracle or single_row or solved or operations", "--ignore", {__file__!r}]
+        sys.exit(pytest.main(["-xq", "-p", "no:cacheprovider", {str(Path(__file__).parents[1])!r}, *chosen]))
     """
     assert " passed" in run_python(code, FCJ_EXAMPLES=10, **environment)
 

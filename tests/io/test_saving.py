@@ -14,7 +14,7 @@ from support import CENTER_ESTIMATORS, COVARIANCE_TYPES, METRICS, MIXTURES, asse
 
 import fastcluster_jit as fcj
 
-VERSION_1 = Path(__file__).parent / "models" / "version-1"
+VERSION_1 = Path(__file__).parents[1] / "models" / "version-1"
 X = blobs(np.random.default_rng(0), 600, 3)
 ESTIMATORS = [
     *(cls(4, metric=metric, random_state=0) for cls in CENTER_ESTIMATORS for metric in METRICS),
