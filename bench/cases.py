@@ -10,6 +10,22 @@ import numpy as np
 from bench import inputs
 
 ITERATIONS = {"kmeans": 30, "cosine": 30, "manhattan": 15, "em": 10}
+_TASKS = {
+    "kmeans": "k-means",
+    "cosine": "Cosine k-means",
+    "manhattan": "Manhattan k-means",
+    "seed": "k-means++ seeding",
+    "predict": "Labelling rows",
+    "assign": "Labels and distances",
+    "em": "Gaussian mixture",
+}
+_SUBJECTS = {
+    "patches": "image patches",
+    "embeddings": "text embeddings",
+    "cities": "city positions",
+    "cytometry": "cell measurements",
+    "digits": "handwritten digits",
+}
 
 
 class Start(NamedTuple):
@@ -37,6 +53,16 @@ class Case:
         precision = "f64" if self.dtype == "float64" else ""
         parts = (self.job, self.covariance, Path(self.data).stem, f"k{self.k}", precision)
         return "-".join(filter(None, parts))
+
+    @property
+    def task(self) -> str:
+        """What is timed, in a user's words."""
+        return _TASKS[self.job] + f" ({self.covariance})" * bool(self.covariance)
+
+    @property
+    def subject(self) -> str:
+        data = _SUBJECTS.get(self.data.rstrip("0123456789"), Path(self.data).stem)
+        return data + " in float64" * (self.dtype == "float64")
 
     @property
     def iterations(self) -> int:

@@ -119,10 +119,10 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: p
             from bench import chart
 
             report.publish(report.markdown(results, threads, published=True), docs / "performance.md")
+            report.publish(report.headline(results), ROOT / "README.md")
             chart.draw(results, docs / "performance.png")
     for place, tables in results.tables.items():
         page, _, part = place.partition("#")
-        text = report.tables_markdown(tables, threads, with_setting=not part)
-        terminalreporter.write_line(f"\n{text}\n")
+        terminalreporter.write_line(f"\n{report.tables_markdown(tables)}\n")
         if config.option.publish:
-            report.publish(text, docs / f"{page}.md", part or "bench")
+            report.publish(report.tables_markdown(tables, published=True), docs / f"{page}.md", part or "bench")

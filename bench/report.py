@@ -1,5 +1,6 @@
 """Turn results into Markdown."""
 
+import itertools
 import math
 import platform
 from collections.abc import Iterable, Sequence
@@ -17,6 +18,7 @@ from bench.results import Results, Table, brute_force_seconds, fastest_peer, spe
 from bench.worker import Missing
 
 _OWN_PACKAGES = "fastcluster-jit", "numba", "numpy", "scikit-learn", "pyarrow", "dask"
+_HEADLINE_JOBS = "kmeans", "manhattan", "em", "seed", "predict"
 _RACE_NOTES = """\
 Each time is a whole public call after a warm-up, from the same start, with 30 iterations for Euclidean
 and cosine k-means, 15 for Manhattan and 10 for EM. Fast calls give the best of three.
@@ -35,8 +37,9 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.3g} {unit}"
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [header, *rows]
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]], published: bool = False) -> str:
+    shown = [not (published and title in ("Goal", "Met", "Case")) for title in header]
+    lines = [list(itertools.compress(line, shown)) for line in (header, *rows)]
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
@@ -51,7 +54,7 @@ def _time(case: Case, result: Result | None) -> str:
     return ("> " if result.problem else "") + duration(result.seconds) + early
 
 
-def _shape(result: Result) -> str:
+def shape_of(result: Result) -> str:
     return "{:,} x {}".format(*result.shape) if result.shape else ""
 
 
@@ -73,7 +76,10 @@ def _race_row(case: Case, race: dict[str, Result]) -> list[str]:
     met = None if ratio is None or case.goal is None else ratio >= case.goal
     return [
         case.name,
-        _shape(next(iter(race.values()))),
+        case.task,
+        case.subject,
+        shape_of(next(iter(race.values()))),
+        str(case.k),
         _time(case, race.get(OURS)),
         CONTENDERS[peer].title if peer else "",
         _time(case, race.get(peer)),
@@ -86,13 +92,27 @@ def _race_row(case: Case, race: dict[str, Result]) -> list[str]:
     ]
 
 
-def _race(results: Results) -> list[str]:
-    header = ["Case", "Shape", "Ours", "Fastest peer", "Its time", "Ratio", "Goal", "Met"]
+def _race(results: Results, published: bool) -> list[str]:
+    header = ["Case", "Job", "Data", "Shape", "k", "Ours", "Fastest peer", "Its time", "Ratio", "Goal", "Met"]
     header += ["scikit-learn", "Objective", "Ours on AVX2"]
     rows = [_race_row(case, race) for case, race in results.races.items()]
     filled = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
     header, *rows = zip(*filled, strict=True) if rows else [header]
-    return [_table(header, rows), _RACE_NOTES] if rows else []
+    return [_table(header, rows, published), _RACE_NOTES] if rows else []
+
+
+def headline(results: Results) -> str:
+    """The least and the greatest lead in each kind of job."""
+    by_job: dict[str, list[tuple[Case, dict[str, Result]]]] = {}
+    for case, race in sorted(results.races.items(), key=lambda pair: speedup(pair[1]) or 0):
+        if speedup(race):
+            by_job.setdefault({"cosine": "kmeans", "assign": "predict"}.get(case.job, case.job), []).append(
+                (case, race)
+            )
+    ends = [
+        _race_row(*pair)[1:9] for job in _HEADLINE_JOBS if job in by_job for pair in (by_job[job][-1], by_job[job][0])
+    ]
+    return _table(["Job", "Data", "Shape", "k", "Ours", "Fastest other", "Its time", "Ratio"], ends)
 
 
 def _problems(results: Results) -> list[str]:
@@ -112,14 +132,16 @@ def _limits(results: Results) -> list[str]:
         if OURS in race and not race[OURS].problem:
             floors = brute_force_seconds(case, race[OURS], results.limits)
             limit = max(floors, key=floors.get)
-            rows.append([case.name, limit, f"{floors[limit] / race[OURS].seconds:.0%}"])
+            rows.append(
+                [f"{case.task}: {case.subject}, k={case.k}", limit, f"{floors[limit] / race[OURS].seconds:.0%}"]
+            )
     text = (
         f"Measured limits: {results.limits[0] / 1e9:.0f} G float32 multiply-adds a second in a matrix "
         f"product, and {results.limits[1] / 1e9:.0f} GB/s in a streaming read. The share is our rate, "
         "counted as if no work were skipped, over the tighter limit. Above 100%, work was skipped or the "
         "input stayed in cache."
     )
-    return [text, _table(["Case", "Tighter limit", "Share"], rows)] if rows else [text]
+    return [text, _table(["Job", "Tighter limit", "Share"], rows)] if rows else [text]
 
 
 def _threads(results: Results) -> list[str]:
@@ -128,13 +150,13 @@ def _threads(results: Results) -> list[str]:
         one, two = runs.get(1), runs.get(2)
         both = one and two and not (one.problem or two.problem)
         gain = f"{one.seconds / two.seconds:.2f}x" if both else ""
-        rows.append([case.name, _time(case, one), _time(case, two), gain])
-    return [_table(["Case", "One thread", "Two threads", "Gain"], rows)] if rows else []
+        rows.append([f"{case.task}: {case.subject}, k={case.k}", _time(case, one), _time(case, two), gain])
+    return [_table(["Job", "One thread", "Two threads", "Gain"], rows)] if rows else []
 
 
 def _growth(results: Results) -> list[str]:
     rows = [
-        [axis, _shape(result), str(case.k), _time(case, result)]
+        [axis, shape_of(result), str(case.k), _time(case, result)]
         for axis, runs in results.growth.items()
         for case, result in runs.items()
     ]
@@ -142,13 +164,13 @@ def _growth(results: Results) -> list[str]:
     return [text, _table(["Growing", "Shape", "k", "Time"], rows)] if rows else []
 
 
-def _figures(results: Results) -> list[str]:
+def _figures(results: Results, published: bool) -> list[str]:
     rows = [[figure.title, figure.value, figure.goal, verdict(figure.met)] for figure in results.figures]
     text = (
         "First calls include all imports. Memory is the peak that `tracemalloc` sees above the input, "
         "in a fit with k=16, the default start and 10 iterations."
     )
-    return [text, _table(["Measurement", "Result", "Goal", "Met"], rows)] if rows else []
+    return [text, _table(["Measurement", "Result", "Goal", "Met"], rows, published)] if rows else []
 
 
 def _setting(threads: int) -> list[str]:
@@ -168,21 +190,25 @@ def _setting(threads: int) -> list[str]:
 def markdown(results: Results, threads: int, *, published: bool = False) -> str:
     chart = ["![Our speed over the fastest peer's, for each case](performance.png)"] if published else []
     sections = {
-        "The race": chart + _race(results),
+        "Hardware and versions": _setting(threads),
+        "The race": chart + _race(results, published),
         "Missing, failed and timed out": _problems(results),
         "Share of the machine's limits": _limits(results),
         "From one thread to two": _threads(results),
         "Growth in n, d and k": _growth(results),
-        "Start-up and memory": _figures(results),
-        "Hardware and versions": _setting(threads),
+        "Start-up and memory": _figures(results, published),
         "Data": ["\n".join(f"- {name}: {source}" for name, source in CREDITS.items())] if published else [],
     }
     return _page(sections)
 
 
-def tables_markdown(tables: dict[str, Table], threads: int, with_setting: bool) -> str:
-    sections = {title: [table.note, _table(table.header, table.rows)] for title, table in tables.items()}
-    return _page(sections | {"Hardware and versions": _setting(threads) if with_setting else []})
+def tables_markdown(tables: dict[str, Table], published: bool = False) -> str:
+    return _page(
+        {
+            title: [note if published else f"{note} {goal}".strip(), _table(header, rows, published)]
+            for title, (note, header, rows, goal) in tables.items()
+        }
+    )
 
 
 def _page(sections: dict[str, list[str]]) -> str:

@@ -22,6 +22,7 @@ class Table(NamedTuple):
     note: str
     header: list[str]
     rows: list[list[str]]
+    goal: str = ""  # This and the columns "Goal" and "Met" are printed, but not published.
 
 
 @dataclass

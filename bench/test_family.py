@@ -42,18 +42,18 @@ def test_sparse(run: Run, results: Results) -> None:
         rows += _rows(run, 3, data, X, fits)
     note = (
         "TF-IDF of WordNet's glosses, singly and twelve to a row. Fits have default settings and are means of three "
-        "seeds, or are 15 iterations from the same start. The goal is 3x. The objective is our sum of squares about "
+        "seeds, or are 15 iterations from the same start. The objective is our sum of squares about "
         "the clusters' means over scikit-learn's. For cosine, it runs Euclidean k-means on the same unit rows."
     )
-    results.tables[PAGE]["Sparse input"] = Table(note, HEADER, rows)
+    results.tables[PAGE]["Sparse input"] = Table(note, HEADER, rows, "The goal is 3x.")
 
 
 def test_bisecting(run: Run, results: Results) -> None:
     rows = []
     for data, k in [("pixels", 64), ("cities", 1024), ("flights", 100), ("patches48", 256), ("embeddings", 128)]:
         rows += _rows(run, 4, data, real(data, 1_000_000), [("BisectingKMeans", {"n_clusters": k})])
-    note = "Default fits, as means of three seeds. The goal is 4x."
-    results.tables[PAGE]["BisectingKMeans"] = Table(note, HEADER, rows)
+    note = "Default fits, as means of three seeds."
+    results.tables[PAGE]["BisectingKMeans"] = Table(note, HEADER, rows, "The goal is 4x.")
 
 
 def test_bayesian(run: Run, results: Results) -> None:
@@ -62,7 +62,7 @@ def test_bayesian(run: Run, results: Results) -> None:
         fits = [("BayesianGaussianMixture", limits | {"covariance_type": kind}) for kind in kinds]
         rows += _rows(run, 15, data, real(data, 80_000), fits)
     note = (
-        "The default start and 20 iterations, as means of three seeds. The goal is 15x. The objective is "
+        "The default start and 20 iterations, as means of three seeds. The objective is "
         "scikit-learn's mean log density less ours, so below 0 is better."
     )
-    results.tables[PAGE]["BayesianGaussianMixture"] = Table(note, HEADER, rows)
+    results.tables[PAGE]["BayesianGaussianMixture"] = Table(note, HEADER, rows, "The goal is 15x.")

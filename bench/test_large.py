@@ -35,9 +35,11 @@ def test_file_beyond_memory(results: Results, threads: int, tmp_path: Path) -> N
     path.unlink()
     note = (
         "A default start and three iterations on a `.npy` file with 32 columns, k=64, in a process that may allocate "
-        "1 GiB. Peak memory is the whole process's, libraries included. The goal is under 500 MB, and flat."
+        "1 GiB. Peak memory is the whole process's, libraries included."
     )
-    results.tables[PAGE]["A file beyond memory"] = Table(note, ["File", "Time", "Peak memory", "Met"], rows[1:])
+    results.tables[PAGE]["A file beyond memory"] = Table(
+        note, ["File", "Time", "Peak memory", "Met"], rows[1:], "The goal is under 500 MB, and flat."
+    )
 
 
 def test_pass_times(results: Results, threads: int, tmp_path: Path) -> None:
@@ -67,11 +69,11 @@ def test_pass_times(results: Results, threads: int, tmp_path: Path) -> None:
             ]
         )
     note = (
-        "One iteration on a cached file. The goal for `.npy` is 1.5 times an unpruned pass in memory, and for Parquet "
-        "1.3 times the slower of that and pyarrow's reading alone. The inputs are repeated to make them large."
+        "One iteration on a cached file. The ratio for `.npy` is to an unpruned pass in memory, and for Parquet to "
+        "the slower of that and pyarrow's reading alone. The inputs are repeated to make them large."
     )
     header = ["Data", "Shape", "k", "In memory", "`.npy`", "Met", "Reading Parquet", "Parquet", "Met"]
-    results.tables[PAGE]["The time of a pass"] = Table(note, header, rows)
+    results.tables[PAGE]["The time of a pass"] = Table(note, header, rows, "The goals are 1.5 and 1.3.")
 
 
 def test_minibatch(run: Run, results: Results) -> None:
@@ -88,12 +90,9 @@ def test_minibatch(run: Run, results: Results) -> None:
         ratio, cost = mean_time(peer) / mean_time(ours), sum(fit.cost for fit in ours) / sum(fit.cost for fit in peer)
         cells = duration(mean_time(ours)), duration(mean_time(peer)), f"{ratio:.1f}x", f"{cost:.4f}"
         rows.append([name, "{:,} x {}".format(*X.shape), str(k), *cells, verdict(ratio >= 5 and cost <= 1)])
-    note = (
-        "Default fits, as means of three seeds. The goal is 5x at an objective no higher. A step of scikit-learn 1.9 "
-        "costs more as the rows grow, which widens the ratio on large inputs."
-    )
+    note = "Default fits, as means of three seeds. The objective is ours over that of scikit-learn."
     header = ["Data", "Shape", "k", "Ours", "scikit-learn", "Ratio", "Objective", "Met"]
-    results.tables[PAGE]["MiniBatchKMeans"] = Table(note, header, rows)
+    results.tables[PAGE]["MiniBatchKMeans"] = Table(note, header, rows, "The goal is 5x at an objective no higher.")
 
 
 def test_dask(run: Run, results: Results) -> None:
@@ -112,7 +111,7 @@ def test_dask(run: Run, results: Results) -> None:
                 verdict(peer >= 5 * own),
             ]
         )
-    note = "`KMeans` on {:,} x {} rows, k=32, on a `LocalCluster` of two worker processes. The goal is 5x.".format(
-        *X.shape
+    note = "`KMeans` on {:,} x {} rows, k=32, on a `LocalCluster` of two worker processes.".format(*X.shape)
+    results.tables[PAGE]["Dask"] = Table(
+        note, ["Fit", "Ours", "dask-ml", "Ratio", "Objective", "Met"], rows, "The goal is 5x."
     )
-    results.tables[PAGE]["Dask"] = Table(note, ["Fit", "Ours", "dask-ml", "Ratio", "Objective", "Met"], rows)

@@ -54,11 +54,11 @@ def test_true_clusters(run: Run, results: Results) -> None:
         cells = [f"{found[library]} of {len(runs)}, {duration(mean_time(runs))}" for library, runs in fits.items()]
         rows.append([name, str(k), *cells, verdict(found["ours"] >= 19)])
     note = (
-        "Seeds in which a default fit finds every true cluster, and its mean time. The goal is 19 of 20. The sets are "
+        "Seeds in which a default fit finds every true cluster, and its mean time. The sets are "
         "those of Fränti and Sieranoja (2018). For s2, s4, a2 and birch2, bkmeans's best fit stands in for the truth."
     )
     results.tables["quality"]["True clusters"] = Table(
-        note, ["Data", "k", "Ours", "scikit-learn", "bkmeans", "Met"], rows
+        note, ["Data", "k", "Ours", "scikit-learn", "bkmeans", "Met"], rows, "The goal is 19 of 20."
     )
 
 
@@ -116,11 +116,13 @@ def test_published_optima(run: Run, results: Results) -> None:
         rows.append([name, *cells])
     note = (
         "Values of k at which a fit comes within 0.1% of the published sum of squares, the worst gap, and the total "
-        "time. The goal is 90% of them, in less time than scikit-learn's. The values for iris, ruspini and gr202 "
+        "time. The values for iris, ruspini and gr202 "
         "are proven optima, and those for d15112 and skin the best known."
     )
     header = ["Data", 'Ours, `refine="thorough"`', "scikit-learn, `n_init=100`", "bkmeans"]
-    results.tables["quality"]["Published sums of squares"] = Table(note, header, rows)
+    results.tables["quality"]["Published sums of squares"] = Table(
+        note, header, rows, "The goal is 90% of them, in less time than scikit-learn's."
+    )
 
 
 def test_published_likelihoods(run: Run, results: Results) -> None:
@@ -167,8 +169,9 @@ def test_labelled_tables(run: Run, results: Results) -> None:
         "Gorman), each as it comes, standardised, and beside a flag. Ahead and behind mean by more than 0.05. "
         f"We are behind on: {'; '.join(losses) or 'none'}."
     )
+    goal = "The goal is to be ahead on average, and behind on no planted table and on one real table in 30 at most."
     header = ["Tables", "Cases", "Ours", "scikit-learn", "Ahead", "Behind", "Met"]
-    results.tables["quality"]["Mixtures of labelled tables"] = Table(note, header, rows)
+    results.tables["quality"]["Mixtures of labelled tables"] = Table(note, header, rows, goal)
 
 
 def test_acceleration(run: Run, results: Results) -> None:
@@ -185,9 +188,9 @@ def test_acceleration(run: Run, results: Results) -> None:
             (_, plain_likelihood, plain), (_, likelihood, fast) = np.mean(fits, axis=0)
             figures = f"{plain:.0f}", f"{fast:.0f}", f"{plain / fast:.1f}x", f"{likelihood - plain_likelihood:+.2f}"
             rows.append([f"d={d}, k={k}", f"{tol:g}", *figures, verdict(plain >= 2 * fast)])
-    note = "Passes to convergence on 5,000 rows from overlapping normal components, as means of five. The goal is 2x."
+    note = "Passes to convergence on 5,000 rows from overlapping normal components, as means of five."
     header = ["Mixture", "`tol`", "Plain", "Accelerated", "Ratio", "Gain in log-likelihood", "Met"]
-    results.tables["quality"]["Accelerated EM"] = Table(note, header, rows)
+    results.tables["quality"]["Accelerated EM"] = Table(note, header, rows, "The goal is 2x.")
 
 
 def test_choosing_k(run: Run, results: Results) -> None:
@@ -206,9 +209,9 @@ def test_choosing_k(run: Run, results: Results) -> None:
                 verdict(peer >= 10 * own),
             )
             rows.append([name, f"{ks[0]} to {ks[-1]}", criterion, true, *cells])
-    note = 'The k chosen and the time, for `select_k` and the same loop in scikit-learn. "Met" is for speed alone: 10x.'
+    note = "The k chosen and the time, for `select_k` and the same loop in scikit-learn."
     header = ["Data", "ks", "Criterion", "True k", "Ours", "scikit-learn", "Ratio", "Met"]
-    results.tables["quality"]["Choosing k"] = Table(note, header, rows)
+    results.tables["quality"]["Choosing k"] = Table(note, header, rows, "The goal is 10x.")
 
 
 def test_silhouettes(run: Run, results: Results) -> None:
@@ -224,5 +227,5 @@ def test_silhouettes(run: Run, results: Results) -> None:
             rows.append([name, "{:,} x {}".format(*X.shape), metric, *cells])
     header = ["Data", "Shape", "Metric", "Ours", "scikit-learn", "Ratio", "Met"]
     results.tables["quality"]["Silhouettes"] = Table(
-        "`silhouette_score` with 20 clusters. The goal is 5x.", header, rows
+        "`silhouette_score` with 20 clusters.", header, rows, "The goal is 5x."
     )

@@ -70,6 +70,7 @@ def test_one_row(probe: Probe, results: Results) -> None:
     rival = probe(probes.one_row, "sklearn", "predict")
     results.figures.append(_under("One-row `assign`, d=40, k=16", assign, 15e-6))
     results.figures.append(_under("One-row `predict`, d=40, k=16", predict, rival, "scikit-learn's "))
+    results.figures.append(Figure("The same in scikit-learn", duration(rival)))
 
 
 @estimators

@@ -86,17 +86,19 @@ def test_sweep(results: Results, threads: int) -> None:
         for condition in dict.fromkeys(case.condition for case in cases)
         for outcome in _outcomes([case for case in cases if case.condition == condition], condition, threads)
     ]
-    outcomes.sort(key=lambda outcome: outcome.standing)
-    n_slower = sum(outcome.seconds["ours"] > outcome.seconds["sklearn"] for outcome in outcomes)
+    outcomes.sort(key=lambda outcome: outcome.ratio)
+    n_slower = sum(outcome.ratio < 1 for outcome in outcomes)
     note = (
         f"{len(outcomes)} cases cover the public calls with default settings, on inputs that the race does not use. "
+        f"The median ratio to the fastest peer is {np.median([outcome.ratio for outcome in outcomes]):.1f}x, and "
+        f"{n_slower} cases are slower than a peer. The table has the lowest ratios, with all of those. sklearnex is "
+        "given where it is the faster peer, and inertia is ours over that peer's. The peer of a command is a script "
+        "with pandas and scikit-learn, and that of saving is joblib."
+    )
+    goal = (
         "The goal is 2x where the fastest peer takes over 10 ms, and otherwise to be no slower than scikit-learn. "
-        f"{sum(outcome.standing >= 1 for outcome in outcomes)} meet it, {n_slower} are slower than scikit-learn, and "
-        f"the median ratio is {np.median([outcome.ratio for outcome in outcomes]):.1f}x. These are the {_N_LISTED} "
-        "that stand worst. sklearnex is given where it is the faster peer, and inertia is ours over that peer's. "
-        "The peer of a command is a script with pandas and scikit-learn, and that of saving is joblib."
+        f"{sum(outcome.standing >= 1 for outcome in outcomes)} cases meet it."
     )
     header = ["Call", "Input", "Ours", "scikit-learn", "sklearnex", "Ratio", "Inertia", "Met"]
-    results.tables["performance#sweep"]["The sweep"] = Table(
-        note, header, [outcome.row() for outcome in outcomes[:_N_LISTED]]
-    )
+    rows = [outcome.row() for outcome in outcomes[: max(_N_LISTED, n_slower)]]
+    results.tables["performance#sweep"]["The sweep"] = Table(note, header, rows, goal)

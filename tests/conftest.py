@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from numba.core.caching import NullCache
 
 settings.register_profile(
     "seeded",
@@ -36,3 +37,9 @@ def either_layout(request, monkeypatch):
     if request.param == "arranged":
         monkeypatch.setattr("fastcluster_jit._assignment.small._MOST_WORK", 0)
         monkeypatch.setattr("fastcluster_jit._assignment.small._MOST_WORK_FOR_MEDIANS", 0)
+
+
+@pytest.fixture
+def no_disk_cache(monkeypatch):
+    """The cache's key covers the package's kernels, and not those that a test defines."""
+    monkeypatch.setattr("fastcluster_jit._runtime.jobs.start._cache", NullCache())

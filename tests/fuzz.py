@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
+from strategies import FILTERED_PASS, SCREENED_PASS, STRATEGIES, awkward_rows, check_steps, forced
 from support import CENTER_ESTIMATORS, COVARIANCE_TYPES, METRICS, mixture_start
-from test_oracle import FILTERED_PASS, SCREENED_PASS, STRATEGIES, awkward_rows, check_steps, forced
 
 import fastcluster_jit as fcj
 from fastcluster_jit import reference
@@ -28,7 +28,7 @@ def pick(rng, choices):
 def problem(seed):
     """Rows, weights, a number of clusters, and the thresholds of a strategy."""
     rng = np.random.default_rng(seed)
-    widths, thresholds = pick(rng, [*STRATEGIES.values(), *[STRATEGIES["small"]] * 3])
+    widths, thresholds, *_ = pick(rng, [*STRATEGIES.values(), *[STRATEGIES["small"]] * 3])
     n_rows, dtype = int(2 ** rng.uniform(0, 11.5)), pick(rng, [np.float32, np.float64])
     kind = pick(rng, ["blobs", "ties", "duplicates", "offset", "outliers"])
     X = awkward_rows(rng, kind, n_rows, pick(rng, widths), dtype)

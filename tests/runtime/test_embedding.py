@@ -1,6 +1,7 @@
 """The library inside a host program, each case in a process of its own."""
 
 import os
+import re
 import shutil
 import signal
 import sys
@@ -13,6 +14,7 @@ from support import output_of, run_python, start_python
 
 import fastcluster_jit as fcj
 from fastcluster_jit._data.memory import _memory_limit
+from fastcluster_jit._runtime import cache
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, signals and OpenMP")
 each_layer = pytest.mark.parametrize("layer", ["omp", "workqueue"])
@@ -365,3 +367,17 @@ def test_a_thousand_fits_leave_memory_threads_and_files_flat():
     """
     megabytes, n_threads, n_files = map(float, run_python(code).split())
     assert megabytes < 10 and n_threads <= os.cpu_count() and n_files == 0
+
+
+def test_the_key_of_the_cache_covers_every_file_with_kernel_code(install, monkeypatch):
+    monkeypatch.setattr(cache, "_PACKAGE", install)
+    compiled = [
+        path
+        for path in install.rglob("*.py")
+        if re.search(r"^@(helper|record|traced|intrinsic|cached)", path.read_text(), re.M)
+    ]
+    assert len({path.parent for path in compiled}) >= 12
+    for path in compiled:
+        before = cache._source_digest()
+        path.write_text(path.read_text() + "\n")
+        assert cache._source_digest() != before, path

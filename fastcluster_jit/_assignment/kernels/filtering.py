@@ -100,8 +100,8 @@ def _shortlist(
 ) -> int:
     """Write to `kept` the candidates that can be nearest in some box, over a mask of those boxes.
 
-    A box's closest is the candidate nearest its middle. Another candidate is out if it loses to the
-    closest even at the corner that favours it most.
+    Each box keeps the candidate closest to its middle. Another candidate is out if it loses to that
+    one even at the corner that favours it most.
     """
     n_columns = centers.shape[1]
     blank = zeros(boxes, 1, FAN)
@@ -116,12 +116,12 @@ def _shortlist(
             closest[column, box] = centers[kept[0, box], column]
     count = 0
     for candidate in candidates:
-        cost = rival_cost = blank
+        cost = best_cost = blank
         for column in range(n_columns):
-            center, closest = centers[candidate, column], load(closest, (column, 0), FAN)
-            corner = where(center > closest, load(boxes, (HIGH, column, 0), FAN), load(boxes, (LOW, column, 0), FAN))
-            cost, rival_cost = add_term(norm, cost, corner, center), add_term(norm, rival_cost, corner, closest)
-        mask = bits(cost <= rival_cost + (rival_cost + diagonal) * margin)
+            center, best = centers[candidate, column], load(closest, (column, 0), FAN)
+            corner = where(center > best, load(boxes, (HIGH, column, 0), FAN), load(boxes, (LOW, column, 0), FAN))
+            cost, best_cost = add_term(norm, cost, corner, center), add_term(norm, best_cost, corner, best)
+        mask = bits(cost <= best_cost + (best_cost + diagonal) * margin)
         kept[0, count] = candidate
         kept[1, count] = mask
         count += mask != 0

@@ -1,4 +1,4 @@
-"""Hamerly's bound (Hamerly 2010), kept as one number for each row (Hamerly and Drake 2015).
+"""Hamerly's bound (Hamerly 2010), kept as one number for each row.
 
 A row's own centre is nearer than any other by at least its bound. Each move of the centres takes something
 from that, and the row needs no search while it stays positive.
