@@ -35,6 +35,7 @@ class RefiningSolver(KMeansSolver):
 
     def __init__(self, units: Units, recipe: Recipe, start: Start) -> None:
         self._units, self._recipe, self._search = units, recipe, start.search
+        self._began_with_search = start.search is not None
         self.lloyd = (recipe.before_a_search() if start.search else recipe).quickest_lloyd(start.centers)
 
     def advance(self, n: int, last: bool) -> int:
@@ -73,6 +74,8 @@ class RefiningSolver(KMeansSolver):
                 self.lloyd.run(0)  # The caller may look at the labels before the next iteration.
         elif fused.converged and fused.still and not self._search:
             self.converged = bool(fused.settled or at_limit)
+        elif at_limit and self._began_with_search and not (self._search or fused.converged or fused.spent):
+            self.lloyd = self._recipe.lloyd(fused.centers)  # The search has left too few iterations to converge.
         elif fused.converged or fused.spent or at_limit:
             # Rows are still moving. The general engine takes this iteration, since it can reseed and go on.
             self.lloyd = self._recipe._replace(tol=fused.tol).lloyd(fused.previous_centers)
