@@ -14,6 +14,7 @@ from .._data.arrays import as_parameter
 from .._data.csr import Csr
 from .._data.options import as_count, as_generator, as_non_negative, as_workers, choose
 from .._io.passes import Passes
+from .._lloyd.fused import can_fuse
 from .._lloyd.pass_lloyd import PassLloyd
 from .._loop import Loop
 from .._runtime.threads import Workers
@@ -135,13 +136,16 @@ class KMeansSettings(NamedTuple):
             return RefiningSolver(problem, recipe, self.refinement(recipe, self.seeder or users_centers))
 
         recipes, n_threads = [recipe] * self.n_starts, 1
-        if self._starts_go_side_by_side(problem):
+        if self._starts_are_independent(problem):
             # The first is the one that a single start would be, and none depends on the threads.
-            entropy, n_threads = copy.deepcopy(self.rng).integers(2**62, size=2).tolist(), self.workers.n_threads
+            entropy = copy.deepcopy(self.rng).integers(2**62, size=2).tolist()
             recipes[1:] = [recipe._replace(rng=np.random.default_rng([*entropy, at])) for at in range(1, self.n_starts)]
+            # Iterations outside the fused kernel mostly hold Python's lock.
+            fuses = can_fuse(problem.layout.points, self.metric.norm, recipe.rule, self.n_clusters)
+            n_threads = self.workers.n_threads if fuses else 1
         return Loop([functools.partial(solver, recipe) for recipe in recipes], self.max_iter, n_threads)
 
-    def _starts_go_side_by_side(self, problem: Problem) -> bool:
+    def _starts_are_independent(self, problem: Problem) -> bool:
         """Each start of a small problem keeps one thread busy. A user's function may not be safe to call from two."""
         if self.n_starts == 1 or self.seeder is None or not isinstance(problem.layout, SmallLayout):
             return False
