@@ -7,6 +7,8 @@ import numpy as np
 from .._distances.kernels.norms import Absolute, Norm, Squared
 from .rules import CenterRule, means, medians, unit_means
 
+_SLAB = 2**16  # Ctrl-C can act between slabs.
+
 
 class Metric(NamedTuple):
     norm: Norm  # Kernels minimise and prune with this.
@@ -16,7 +18,10 @@ class Metric(NamedTuple):
     rooted: bool = False  # Whether the metric's distance is the root of its cost, and not the cost itself.
 
     def costs(self, distances: np.ndarray) -> np.ndarray:
-        return distances.astype(np.float64) ** (self.norm.power if self.rooted else 1)
+        costs, power = np.empty(len(distances)), self.norm.power if self.rooted else 1
+        for start in range(0, len(costs), _SLAB):
+            costs[start : start + _SLAB] = distances[start : start + _SLAB].astype(np.float64) ** power
+        return costs
 
 
 METRICS = {

@@ -48,9 +48,13 @@ def holds_numbers(kind: Any) -> bool:
     return any(test(_plain(kind)) for test in tests)
 
 
+def _is_primitive(kind: Any) -> bool:
+    return types.is_floating(kind) or types.is_integer(kind)
+
+
 def _numbers(column: Any) -> np.ndarray:
     """Nulls become NaN."""
-    if column.null_count or not (types.is_floating(column.type) or types.is_integer(column.type)):
+    if column.null_count or not _is_primitive(column.type):
         column = column if types.is_floating(column.type) else column.cast(arrow.float64(), safe=False)
     return column.to_numpy(zero_copy_only=False)
 
@@ -83,8 +87,12 @@ def _block(column: Any, place: str, first_row: int) -> np.ndarray:
 def rows_of(table: Any, name: str, first_row: int = 0, labels: list[Any] | None = None) -> np.ndarray:
     """An Arrow table or batch as a matrix, in which each element of a vector is a column. One column is not copied."""
     kinds = set(table.schema.types)
-    if isinstance(table, arrow.RecordBatch) and kinds in ({arrow.float32()}, {arrow.float64()}) and len(table):
-        return table.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+    if len(table) and len(table.schema) > 1 and any(map(types.is_floating, kinds)) and all(map(_is_primitive, kinds)):
+        # One call for all columns, which counts on wide tables.
+        batch = table if isinstance(table, arrow.RecordBatch) else table.combine_chunks().to_batches()[0]
+        if kinds not in ({arrow.float32()}, {arrow.float64()}):
+            batch = batch.cast(arrow.schema([(label, arrow.float64()) for label in batch.schema.names]), safe=False)
+        return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
     pairs = zip(labels or table.column_names, table.columns, strict=True)
     blocks = [_block(column, f"column {label!r} of {name}", first_row) for label, column in pairs]
     if len(blocks) <= 1:
@@ -158,6 +166,8 @@ def frame_values(frame: Any, name: str, sparse: bool) -> Any:
             return frame.to_numpy(np.float64 if len(kinds) > 1 and all(k.kind != "c" for k in kinds) else None)
         if sparse and frame.ndim == 2 and any(map(_is_sparse, kinds)) and all(kind.kind in "biuf" for kind in kinds):
             return _sparse_matrix(frame, name)
+    elif hasattr(frame, "dtypes") and len(kinds := set(frame.dtypes)) == 1 and str(*kinds) in ("Float32", "Float64"):
+        return frame.to_numpy()  # Polars does this sooner than it hands over its columns, and often without a copy.
     try:
         table = _as_table(frame, name)
     except arrow.ArrowException as error:

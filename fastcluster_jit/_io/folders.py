@@ -43,9 +43,17 @@ def _in_folder(folder: Path) -> list[DataFile]:
     return [DataFile(folder / os.path.relpath(path, base), Path(path), keys.get(path, {})) for path in paths]
 
 
+def _matches(pattern: Path) -> list[Path]:
+    for part in (pattern, *pattern.parents):
+        if part.name == "**" or (part != pattern and re.search(r"[*?[]", str(part))):
+            for folder in glob.glob(os.path.join(part, ""), recursive=True):
+                os.scandir(folder).close()  # glob passes over a folder that it cannot list.
+    return list(map(Path, sorted(glob.glob(str(pattern), recursive=True), key=_number_order)))
+
+
 def find_files(pattern: str | os.PathLike[str]) -> list[DataFile]:
     given = Path(pattern)
-    matches = [given] if given.exists() else map(Path, sorted(glob.glob(str(given), recursive=True), key=_number_order))
+    matches = [given] if given.exists() else _matches(given)
     found: dict[Path, DataFile] = {}
     for match in matches:
         if match != given and match.name.startswith("_") and not match.suffix:

@@ -169,3 +169,19 @@ def test_a_failing_temporary_folder_is_named(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
     with pytest.raises(OSError, match=r"temporary folder.*TMPDIR.*gone"):
         rows_of("x.csv")
+
+
+def test_a_folder_that_a_glob_cannot_list_is_named(monkeypatch):
+    write_part("parts/open/0.parquet", FRAME)
+    write_part("parts/locked/0.parquet", FRAME)
+    scandir = os.scandir
+
+    def locked(path):  # Permissions would not stop root.
+        if "locked" in str(path):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", locked)
+    for pattern in ("parts/*/*.parquet", "parts/**/*.parquet"):
+        with pytest.raises(PermissionError, match="locked"):
+            fcj.scan(pattern)
