@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from strategies import (
     NOT_SMALL,
     SORTED,
+    STRATEGIES,
     column_counts,
     forced,
     is_a,
@@ -18,9 +19,11 @@ from support import DTYPES, METRICS, blobs
 import fastcluster_jit as fcj
 from fastcluster_jit import reference
 
+AT_ONCE = STRATEGIES["small"].thresholds
+
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize(("thresholds", "task"), [(SORTED | NOT_SMALL, "EvaluateTrials"), ({}, "SeedAtOnce")])
+@pytest.mark.parametrize(("thresholds", "task"), [(SORTED | NOT_SMALL, "EvaluateTrials"), (AT_ONCE, "SeedAtOnce")])
 @given(seeds, st.sampled_from(METRICS), st.integers(1, 400), column_counts, st.integers(1, 40), st.booleans())
 def test_seeding_takes_the_best_trial(thresholds, task, dtype, seed, metric, n_rows, n_columns, n_clusters, weighted):
     """With far more trials than rows, every round sees every row, so its choice is the oracle's."""
