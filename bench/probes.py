@@ -7,6 +7,7 @@ import time
 import timeit
 import tracemalloc
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 
@@ -22,19 +23,59 @@ def import_time() -> float:
     return time.perf_counter() - began
 
 
-def first_call(name: str) -> float:
-    """Seconds from before any import to the end of a process's first `assign` or `fit`."""
+def first_assign() -> float:
+    """Seconds from before any import to the end of a process's first `assign`."""
     began = time.perf_counter()
     import numpy as np
 
-    X = np.random.default_rng(0).standard_normal((10_000, 8), np.float32)
-    if name == "assign":
-        from fastcluster_jit import assign
+    from fastcluster_jit import assign
 
-        assign(X, X[:8])
-    else:
-        _estimator(name)(8, random_state=0).fit(X)
+    X = np.random.default_rng(0).standard_normal((10_000, 8), np.float32)
+    assign(X, X[:8])
     return time.perf_counter() - began
+
+
+FIRST_JOBS = {
+    "k-means of 150 x 4": ("KMeans", (150, 4), "f8", 3, {}),
+    "k-medians of 300,000 pixels": ("KMeans", (300_000, 3), "u1", 16, {"metric": "manhattan"}),
+    "k-means of 20,000 x 256": ("KMeans", (20_000, 256), "f4", 64, {}),
+    "A mixture of 20,000 x 6": ("GaussianMixture", (20_000, 6), "f8", 5, {}),
+}
+
+
+def first_job(title: str) -> float:
+    """Seconds for a process's first fit, after its imports."""
+    import numpy as np
+
+    name, shape, dtype, k, options = FIRST_JOBS[title]
+    X = (120 + 9 * np.random.default_rng(0).standard_normal(shape)).astype(dtype)
+    model = _estimator(name)(k, random_state=0, **options)
+    return timeit.timeit(lambda: model.fit(X), number=1)
+
+
+def warmup() -> float:
+    import fastcluster_jit as fcj
+
+    return timeit.timeit(lambda: fcj.warmup(verbose=0), number=1)
+
+
+def default_and_one_thread(job: str, n: int) -> list[float]:
+    """Mean seconds of a call with each setting, which take turns. A mean counts the stalls that a minimum hides."""
+    import numpy as np
+
+    import fastcluster_jit as fcj
+
+    X = np.random.default_rng(0).standard_normal((n, 16), np.float32)
+
+    def call(n_threads: int | None) -> object:
+        if job == "assign":
+            return fcj.assign(X, X[:32], n_threads=n_threads)
+        return _estimator(job)(16, max_iter=10, tol=0, random_state=0, n_threads=n_threads).fit(X)
+
+    call(None)
+    number = max(1, int(0.15 / timeit.timeit(lambda: call(1), number=1)))
+    turns = [[timeit.timeit(partial(call, n_threads), number=number) for n_threads in (None, 1)] for _ in range(5)]
+    return (np.mean(turns, axis=0) / number).tolist()
 
 
 def _estimator(name: str) -> type:

@@ -55,14 +55,18 @@ def test_import(probe: Probe, results: Results) -> None:
 
 
 def test_first_assign(probe: Probe, results: Results) -> None:
-    seconds = min(probe(probes.first_call, "assign") for _ in range(3))  # the first may fill the cache
+    seconds = min(probe(probes.first_assign) for _ in range(3))  # the first may fill the cache
     results.figures.append(_under("A new process's first `assign`, warm cache", seconds, 1))
 
 
-@estimators
-def test_first_fit(probe: Probe, results: Results, tmp_path: Path, name: str) -> None:
-    seconds = probe(probes.first_call, name, NUMBA_CACHE_DIR=str(tmp_path))
-    results.figures.append(_under(f"First `{name}.fit`, empty cache", seconds, 10))
+@pytest.mark.parametrize("title", probes.FIRST_JOBS)
+def test_compile_time(probe: Probe, results: Results, tmp_path: Path, title: str) -> None:
+    cold, warm = (probe(probes.first_job, title, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
+    results.figures.append(_under(f"Compiling for a first fit, as cold less warm: {title}", cold - warm, 4))
+
+
+def test_warmup(probe: Probe, results: Results, tmp_path: Path) -> None:
+    results.figures.append(_under("`warmup()`, empty cache", probe(probes.warmup, NUMBA_CACHE_DIR=str(tmp_path)), 45))
 
 
 def test_one_row(probe: Probe, results: Results) -> None:

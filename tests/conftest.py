@@ -42,4 +42,4 @@ def either_layout(request, monkeypatch):
 @pytest.fixture
 def no_disk_cache(monkeypatch):
     """The cache's key covers the package's kernels, and not those that a test defines."""
-    monkeypatch.setattr("fastcluster_jit._runtime.jobs.start._cache", NullCache())
+    monkeypatch.setattr("fastcluster_jit._runtime.jobs.stage._cache", NullCache())

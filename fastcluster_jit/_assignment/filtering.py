@@ -7,7 +7,7 @@ import numpy as np
 
 from .._data.buffers import aligned_empty
 from .._data.kernels.rows import TILE
-from .._data.kernels.sorting import SEGMENT, SortRows
+from .._data.kernels.sorting import LEAF, SEGMENT, SortRows
 from .._data.points import Points, ceil_div
 from .._distances.kernels.norms import Norm
 from .kernels.candidates import FilteredCandidates
@@ -16,10 +16,19 @@ from .nearest import corner_margin
 from .quantisation import Quantiser
 from .yinyang import YinyangAssigner, YinyangLayout
 
-_CHUNK = TILE * FAN * FAN
 _SORT_FROM_CLUSTERS = 16  # With fewer, there is too little to prune to pay for sorting.
 _SORT_FROM_ROWS = 2048
 _MOST_PRODUCTS = 1400  # Of columns and shortlisted centres, for each row.
+
+
+def _sorted(points: Points) -> Points:
+    """The top levels of the tree take a pass each, so that threads can share the nodes below them."""
+    for node_size in (SEGMENT, SEGMENT // 4, LEAF):
+        if node_size == LEAF or points.size > node_size // 4:
+            index = np.empty(points.size, np.int32)
+            points.run(SortRows(points.rows, node_size, index), node_size, 60 if node_size == LEAF else 15)
+            points = points.but(index=index)
+    return points
 
 
 class FilteringLayout:
@@ -27,9 +36,7 @@ class FilteringLayout:
         self.screens = screen and Quantiser.suits(points, norm, n_clusters)
         self._yinyang: YinyangLayout | None = None
         if n_clusters >= _SORT_FROM_CLUSTERS and points.size >= _SORT_FROM_ROWS:
-            index = np.empty(points.size, np.int32)
-            points.run(SortRows(points.rows, index), SEGMENT, 80)
-            points = points.but(index=index)
+            points = _sorted(points)
         self.points, self.norm = points, norm
 
         shape = (points.n_tiles, points.n_columns, TILE)
@@ -42,7 +49,7 @@ class FilteringLayout:
             self.tiles = uncopied._replace(packed=aligned_empty(shape, points.dtype))
         n_nodes = ceil_div(points.n_tiles, FAN)
         self.tile_boxes = np.empty((n_nodes, 2, points.n_columns, FAN), points.dtype)
-        points.run(BuildTiles(uncopied, self.tiles, self.tile_boxes), _CHUNK, 10 + 2 * points.n_columns)
+        points.run(BuildTiles(uncopied, self.tiles, self.tile_boxes), TILE * FAN, 10 + 2 * points.n_columns)
         copy = self.tiles.packed if len(self.tiles.packed) else self.tiles.packed_bytes
         if len(copy) and points.reading_steps:
             self.points = points.packed_in(copy)
@@ -80,6 +87,8 @@ class FilteringAssigner:
         n_tiles = layout.points.n_tiles
         self.labels = np.zeros(n_tiles * TILE, np.int32)
         self._owners = np.full(n_tiles, -1, np.int32)
+        # Each chunk begins by judging every centre, so chunks are only as small as many threads need.
+        self._nodes_per_chunk = min(FAN, 1 << (n_tiles // (64 * FAN)).bit_length())
         self._margin = corner_margin(layout.points)
 
     def assign(self, centers: np.ndarray) -> np.ndarray:
@@ -92,9 +101,10 @@ class FilteringAssigner:
             margin=self._margin,
             node_boxes=layout.node_boxes,
             tile_boxes=layout.tile_boxes,
+            nodes_per_chunk=self._nodes_per_chunk,
             owners=self._owners,
             labels=self.labels,
             moved=moved,
         )
-        points.run(task, _CHUNK, 2 + centers.size / 32)
+        points.run(task, self._nodes_per_chunk * FAN * TILE, 2 + centers.size / 32)
         return moved

@@ -94,7 +94,7 @@ class YinyangLayout:
 
 def _new_bounds(points: Points, groups: CenterGroups) -> Bounds:
     # A chunk's rows stay in cache while the groups take turns, and a chunk is never long to wait for.
-    size = min(2**20 * points.size // points.n_bytes, points.size // 16, 2**31 // groups.exact.values.size)
+    size = min(2**20 * points.size // points.n_bytes, points.size // 64, 2**31 // groups.exact.values.size)
     size = TILE * min(max(size // TILE, 4), 32, points.n_tiles)
     shape = ceil_div(points.size, size), size
     lower = aligned_empty((shape[0], groups.count, size), points.dtype)

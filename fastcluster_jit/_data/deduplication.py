@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .kernels.deduplication import FindRepeats
+from .kernels.deduplication import ExpandLabels, FindRepeats
 from .kernels.sorting import MOST_COLUMNS
 from .points import Points, ceil_div
 
@@ -35,12 +35,11 @@ class Deduplicated(NamedTuple):
     segment_size: int
     firsts: np.ndarray  # Where each segment's rows begin.
 
-    def expand(self, values: np.ndarray) -> np.ndarray:
-        """A value for each original position, from one for each merged row."""
-        expanded = np.empty(len(self.numbers), values.dtype)
-        for start in range(0, len(expanded), _SAMPLE):
-            part = slice(start, start + _SAMPLE)
-            values[self.firsts[start // self.segment_size] :].take(self.numbers[part], out=expanded[part], mode="clip")
+    def expand(self, labels: np.ndarray) -> np.ndarray:
+        """A label for each original position, from one for each merged row."""
+        expanded, firsts = np.empty_like(self.numbers), self.firsts.repeat(self.segment_size // _SAMPLE)
+        task = ExpandLabels(labels, self.numbers, firsts, _SAMPLE, expanded)
+        self.points.workers.run(task, ceil_div(len(expanded), _SAMPLE), 3 * len(expanded))
         return expanded
 
 

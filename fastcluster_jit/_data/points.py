@@ -27,7 +27,7 @@ def ceil_div(numerator: int, denominator: int) -> int:
 
 def set_bits(words: np.ndarray) -> np.ndarray:
     """The positions of the bits that are set."""
-    return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
+    return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little").view(bool))
 
 
 def packed_bits(flags: np.ndarray) -> np.ndarray:

@@ -4,6 +4,8 @@ import numpy as np
 
 from .points import Points
 
+GOLDEN_RATIO = 0.6180339887498949  # Its multiples spread evenly from 0 to 1, and fall in step with no period.
+
 
 def draw_by_weight(points: Points, uniforms: np.ndarray, ends: np.ndarray | None = None) -> np.ndarray:
     """The position in whose share of the total weight each number from 0 to 1 falls.

@@ -12,12 +12,11 @@ from .._centers.kernels.stopping import is_settled, is_small_step
 from .._centers.rules import CenterRule
 from .._centers.sparse_sums import SparseSums, sums_of
 from .._centers.sums import ClusterSums, Sums
-from .._data.kernels.sorting import SEGMENT, Unsort
+from .._data.kernels.sorting import LEAF, Unsort
+from .._data.members import sums_by_label
 from .._data.points import Points
 from .._distances.costs import paired_costs, rounding_cost
 from .._loop import StepSolver
-
-_SLAB = 2**18
 
 
 def costliest(costs: np.ndarray, source_rows: np.ndarray, count: int, unit: bool) -> np.ndarray:
@@ -33,21 +32,12 @@ def costliest(costs: np.ndarray, source_rows: np.ndarray, count: int, unit: bool
     return positions[np.unique(-costs[positions], return_index=True)[1][:count]]
 
 
-def sums_by_label(labels: np.ndarray, values: np.ndarray, weights: np.ndarray, n_labels: int) -> np.ndarray:
-    """It goes by slabs, between which Ctrl-C can act, as NumPy would first convert both arrays whole."""
-    sums = np.zeros(n_labels)
-    for start in range(0, len(labels), _SLAB):
-        slab = slice(start, start + _SLAB)
-        sums += np.bincount(labels[slab], values[slab] * weights[slab] if len(weights) else values[slab], n_labels)
-    return sums
-
-
 def to_source_order(points: Points, labels: np.ndarray) -> np.ndarray:
     """A label for each source row, from one for each position. Those of rows without a position are unset."""
     if not len(points.index):
         return labels
     by_source_row = np.empty(len(points.source), np.int32)
-    points.run(Unsort(labels, points.index, by_source_row), SEGMENT, 3)
+    points.run(Unsort(labels, points.index, by_source_row), LEAF, 3)
     return by_source_row
 
 
@@ -172,5 +162,5 @@ class Lloyd(LloydSteps):
         if self.layout.norm.has_scatter and not self.points.sparse:
             return self.sums.scatters
         if self._costs is None:
-            self._costs = sums_by_label(self.labels, self.row_costs(), self.points.weights, len(self.centers))
+            self._costs = sums_by_label(self.points, self.labels, self.row_costs(), len(self.centers))[1]
         return self._costs

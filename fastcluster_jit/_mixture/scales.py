@@ -14,15 +14,14 @@ import numpy as np
 
 from .._data.arrays import common_dtype
 from .._data.points import Points, ceil_div
-from .._data.sampling import draw_by_weight
+from .._data.sampling import GOLDEN_RATIO, draw_by_weight
 from .._io.blocks import RowBlock
 from .._io.passes import Passes
 
 _SAMPLE = 1024
 _FLOOR_SHARE = 1e-6
-# Multiples of the golden ratio spread evenly, and fall in step with no period of the rows. Taking
-# them by weight gives integer weights the scales of repeated rows.
-SHARES = np.sort(np.arange(1, _SAMPLE + 1) * 0.6180339887498949 % 1)
+# Taking these by weight gives integer weights the scales of repeated rows.
+SHARES = np.sort(np.arange(1, _SAMPLE + 1) * GOLDEN_RATIO % 1)
 _TIED_GAPS = 0.9 * _SAMPLE  # With fewer, the sample repeats values, as that of a column recorded in steps does.
 _RARE = 16  # If so few sampled rows differ from the rest, the sample says little of such rows.
 _MOST_ROUNDINGS = 12  # More neighbouring floats than this for each value are data at the limit of their dtype.

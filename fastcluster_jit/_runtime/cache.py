@@ -9,7 +9,7 @@ import functools
 import hashlib
 import os
 import pickle
-import sys
+import sysconfig
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -23,11 +23,12 @@ from numba.core.runtime import rtsys
 from numba.misc.appdirs import AppDirs
 
 from .._atomic import replacing
-from .._simd.target import MACHINE
+from .._compiler.linking import level_context
+from .._simd.target import LEVEL, TRIPLE
 from .._warn import warn
 
 _PACKAGE = Path(__file__).parents[1]
-_SOURCE_FOLDERS = "_simd", "_runtime", "*/kernels"
+_SOURCE_FOLDERS = "_simd", "_compiler", "_runtime", "*/kernels"
 
 # Each is told True when a kernel begins to compile, and False when it is done.
 COMPILE_LISTENERS: list[Callable[[bool], None]] = []
@@ -63,6 +64,11 @@ def _readable_folders() -> Iterator[Path]:
                 return
 
 
+def writable_folder() -> Path | None:
+    *_, last = _readable_folders()
+    return last if last.is_dir() and os.access(last, os.W_OK) else None
+
+
 @functools.cache
 def _warn_once_of_no_cache() -> None:
     places = ", ".join(map(str, _folders()))
@@ -71,14 +77,14 @@ def _warn_once_of_no_cache() -> None:
 
 
 class SignatureCache(NullCache):
-    """Gives every signature, CPU and version of the sources a file of its own: a checksum, and then a pickle."""
+    """Gives every signature, feature level and version of the sources its own file: a checksum, then a pickle."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._name = function.__name__
 
     def _file_name(self, signature: Any) -> str:
-        versions = _IMPORTED_SOURCE, sys.version, numba.__version__, llvmlite.__version__
-        key = repr((signature, versions, MACHINE, numba.config.BOUNDSCHECK, numba.config.OPT))
+        versions = _IMPORTED_SOURCE, sysconfig.get_config_var("EXT_SUFFIX"), numba.__version__, llvmlite.__version__
+        key = repr((signature, versions, TRIPLE, LEVEL, numba.config.BOUNDSCHECK, numba.config.OPT))
         return f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.kernel"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
@@ -91,7 +97,7 @@ class SignatureCache(NullCache):
             if content[:32] == hashlib.sha256(content[32:]).digest():
                 # Numba's cache first imports all that compiling would need, which takes longer than loading.
                 rtsys.initialize(target_context)
-                return CompileResult._rebuild(target_context, *pickle.loads(content[32:]))
+                return CompileResult._rebuild(level_context(), *pickle.loads(content[32:]))
         _announce(True)
         return None
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from numba import types
-from numba.core import boxing
 from numba.core.typing.templates import (
     AbstractTemplate,
     AttributeTemplate,
@@ -13,9 +12,10 @@ from numba.core.typing.templates import (
     infer_getattr,
     infer_global,
 )
-from numba.extending import lower_builtin, models, register_model, typeof_impl, unbox
+from numba.extending import lower_builtin, typeof_impl
 
-from .policy import compile_helper
+from .._compiler.policy import compile_helper, type_helper
+from .._compiler.records import RecordType, record_type
 
 
 def _template(function: Callable[..., Any]) -> type:
@@ -25,14 +25,12 @@ def _template(function: Callable[..., Any]) -> type:
 
         def generic(self, args: tuple[types.Type, ...], kws: Any) -> Any:
             arguments = tuple(map(types.unliteral, args if self.this is None else (self.this, *args)))
-            result = compile_helper(function, arguments).signature.return_type
+            result = type_helper(function, arguments).result
             return Signature(result, arguments[len(arguments) - len(args) :], self.this)
 
     @lower_builtin(function, types.VarArg(types.Any))
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        compiled = compile_helper(function, tuple(signature.args))
-        context.add_linking_libs([compiled.library])
-        return context.call_internal(builder, compiled.fndesc, signature, args)
+        return compile_helper(function, tuple(signature.args)).call(context, builder, args)
 
     return Template
 
@@ -43,12 +41,6 @@ def helper[Function: Callable[..., Any]](function: Function) -> Function:
     return function
 
 
-class RecordType(types.NamedTuple):
-    pass
-
-
-register_model(RecordType)(models.TupleModel)
-unbox(RecordType)(boxing.unbox_tuple)
 _method_templates: dict[tuple[type, str], type] = {}
 
 
@@ -56,21 +48,14 @@ _method_templates: dict[tuple[type, str], type] = {}
 class _RecordMethods(AttributeTemplate):
     key = RecordType
 
-    def generic_resolve(self, record_type: RecordType, name: str) -> types.Type | None:
-        template = _method_templates.get((record_type.instance_class, name))
-        return template and types.BoundFunction(template, record_type)
-
-
-def _record_type(value: Any, context: Any) -> RecordType:
-    kinds = [typeof_impl(field, context) for field in value]
-    # A read-only input must not compile a second copy of a kernel.
-    kinds = [kind.copy(readonly=False) if isinstance(kind, types.Array) else kind for kind in kinds]
-    return RecordType(kinds, type(value))
+    def generic_resolve(self, kind: RecordType, name: str) -> types.Type | None:
+        template = _method_templates.get((kind.instance_class, name))
+        return template and types.BoundFunction(template, kind)
 
 
 def record[Record: type](cls: Record) -> Record:
     """Let kernels take this `NamedTuple` and call its methods. Each class compiles its own kernel."""
-    typeof_impl.register(cls)(_record_type)
+    typeof_impl.register(cls)(record_type)
     for name, member in vars(cls).items():
         if inspect.isfunction(member) and not name.startswith("_"):
             _method_templates[cls, name] = _template(member)

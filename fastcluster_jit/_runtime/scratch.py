@@ -6,9 +6,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
 
-from .._simd.block import call
+from .._simd.block import INDEX, Block, Literal, call
+from .._simd.tracing import TracedArray, make_array, wrap
 
 Scratch = Any  # Points to the head of a linked list of allocations.
 SCRATCH = types.CPointer(types.voidptr)
@@ -25,11 +25,11 @@ def empty(typing_context: Any, scratch: Any, shape: Any, dtype: Any) -> Any:
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         head, given = args[0], cgutils.unpack_tuple(builder, args[1]) if extents != (shape,) else [args[1]]
-        sizes = [context.cast(builder, *size, types.intp) for size in zip(given, extents, strict=True)]
-        strides = [cgutils.intp_t(element.bitwidth // 8)]
+        sizes = [wrap(context, builder, *size).astype(INDEX) for size in zip(extents, given, strict=True)]
+        strides: list[Block] = [Literal(builder, element.bitwidth // 8)]
         for size in reversed(sizes):
-            strides.insert(0, builder.mul(strides[0], size))
-        n_bytes = builder.add(strides.pop(0), cgutils.intp_t(2 * _CACHE_LINE))
+            strides.insert(0, size * strides[0])
+        n_bytes = (strides.pop(0) + 2 * _CACHE_LINE).rows[0]
         memory = call(builder, "malloc", cgutils.voidptr_t, n_bytes)
         with cgutils.if_unlikely(builder, cgutils.is_null(builder, memory)):
             context.call_conv.return_user_exc(builder, MemoryError, ())
@@ -37,9 +37,8 @@ def empty(typing_context: Any, scratch: Any, shape: Any, dtype: Any) -> Any:
         builder.store(memory, head)
         gap = builder.and_(builder.neg(builder.ptrtoint(memory, cgutils.intp_t)), cgutils.intp_t(_CACHE_LINE - 1))
         data = builder.gep(memory, [builder.add(gap, cgutils.intp_t(_CACHE_LINE))])
-        array = context.make_array(array_type)(context, builder)
-        populate_array(array, builder.bitcast(data, array.data.type), sizes, strides, strides[-1], None)
-        return array._getvalue()
+        entries = builder.bitcast(data, context.get_data_type(element).as_pointer())
+        return make_array(context, builder, array_type, entries, sizes, strides)
 
     return array_type(scratch, shape, dtype), generate
 
@@ -50,10 +49,9 @@ def flat(typing_context: Any, matrix: Any) -> Any:
     flat_type = matrix.copy(ndim=1)
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        source = context.make_array(matrix)(context, builder, args[0])
-        view = context.make_array(flat_type)(context, builder)
-        populate_array(view, source.data, [source.nitems], [source.itemsize], source.itemsize, None)
-        return view._getvalue()
+        source = TracedArray(context, builder, matrix, args[0])
+        size, stride = (Block(builder, INDEX, [source.field(name)]) for name in ("nitems", "itemsize"))
+        return make_array(context, builder, flat_type, source.field("data"), [size], [stride])
 
     return flat_type(matrix), generate
 

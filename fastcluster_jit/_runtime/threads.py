@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
+from time import perf_counter_ns
 from typing import Any
 
 import numba
@@ -16,13 +17,17 @@ import numpy as np
 import threadpoolctl
 lazy import joblib
 
+from .._compiler.interrupts import holding_interrupts
 from .._thread_limit import thread_limit
 from . import jobs
-from .interrupts import holding_interrupts
+from .contention import Contention
 
 # Work is counted in steps of about one CPU cycle.
 _STEPS_PER_THREAD = 40_000  # Less is not worth waking a thread.
 _STEPS_PER_SLICE = 100_000_000  # Python looks for Ctrl-C between slices.
+_STEPS_UNDER_CONTENTION = 60_000_000  # Less does not outlast a few turns of the system's scheduler.
+
+_NO_JOB = np.zeros_like(jobs.new_job())
 
 
 def _numba_threads_started() -> bool:
@@ -46,6 +51,7 @@ class _Process:
 
     def __init__(self, forked: bool) -> None:
         self.pool = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="fastcluster_jit")
+        self.contention = Contention()
         # Threads that others started before this import may have been started before a fork,
         # and OpenMP ends a child that uses them.
         self._may_be_forked = forked or _numba_threads_started() or multiprocessing.parent_process() is not None
@@ -104,26 +110,44 @@ def _work_on_numba_threads(job: np.ndarray, n_threads: int) -> None:
         numba.set_num_threads(setting)
 
 
-def load_parallel_loop() -> None:
-    if _process.numba_threads:
-        jobs.work_in_parallel(jobs.new_job(), 0)
+def load_thread_loops(is_new_process: bool = False) -> None:
+    jobs.work(_NO_JOB, 0)
+    if is_new_process or _process.numba_threads:
+        jobs.work_in_parallel(_NO_JOB, 0)
+
+
+def _help(job: np.ndarray, thread: int, task: Any) -> None:
+    """Holding `task` keeps alive the arrays that the job points to, even if the caller is interrupted."""
+    jobs.work(job, thread)
 
 
 def _work_on_pool(job: np.ndarray, task: Any, n_threads: int, only_wait: bool) -> None:
     """With `only_wait`, this thread does no chunks itself, so Ctrl-C reaches it in the middle of one."""
     helpers: list[Future[None]] = []
+    jobs.work(_NO_JOB, 0)  # Any compiling happens on this thread, where Ctrl-C is held back safely.
     try:
         # RuntimeError: the interpreter is shutting down or is out of threads, so this one does the rest.
         with contextlib.suppress(RuntimeError):
             for thread in range(0 if only_wait else 1, n_threads):
-                helpers.append(_process.pool.submit(jobs.work, job, thread, task))
+                helpers.append(_process.pool.submit(_help, job, thread, task))
         if only_wait:
             wait(helpers)
-        jobs.work(job, 0, task)
+        jobs.work(job, 0)
         wait([helper for helper in helpers if not helper.cancel()])
     except BaseException:
         jobs.abandon(job)
         raise
+
+
+def _work_as_team(job: np.ndarray, task: Any, n_threads: int) -> None:
+    on_numba_threads = threading.current_thread() is threading.main_thread() and n_threads <= _process.numba_threads
+    was_loaded, began = bool((jobs.work_in_parallel if on_numba_threads else jobs.work).overloads), perf_counter_ns()
+    if on_numba_threads:
+        _work_on_numba_threads(job, n_threads)
+    else:
+        _work_on_pool(job, task, n_threads, only_wait=False)
+    if was_loaded:
+        _process.contention.record(int(job[jobs.NANOSECONDS]), perf_counter_ns() - began)
 
 
 def _require_success(task: Any, job: np.ndarray) -> None:
@@ -152,6 +176,10 @@ def in_order[Item, Result](
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+def useful_threads(n_chunks: int, steps: float, most_threads: int = 1024) -> int:
+    return max(1, min(n_chunks, most_threads, int(steps) // _STEPS_PER_THREAD))
+
+
 class Workers:
     """The threads that one public call may use."""
 
@@ -168,20 +196,21 @@ class Workers:
         Chunks that are `wave` or more apart never run at once, and run in order.
         """
         job = jobs.new_job()
+        jobs.stage(task, job)
         if steps < 2 * _STEPS_PER_THREAD:  # Small problems are mostly such calls.
-            jobs.start(task, job, 0, n_chunks, 1, True)
+            jobs.start(job, 0, n_chunks, 1, True)
             return _require_success(task, job)
-        n_threads = min(n_chunks, most_threads, int(steps) // _STEPS_PER_THREAD)
+        n_threads = useful_threads(n_chunks, steps, most_threads)
         n_threads = min(n_threads, self.n_threads) if n_threads > 1 else 1
         n_rounds = int(n_chunks * _STEPS_PER_SLICE / (steps + 1))
         per_slice = min(n_threads * max(1, n_rounds), wave or n_chunks)
+        is_short = steps * per_slice < _STEPS_UNDER_CONTENTION * n_chunks
         for first in range(0, n_chunks, per_slice):
-            alone = n_threads == 1 and n_rounds > 0
-            jobs.start(task, job, first, min(first + per_slice, n_chunks), n_threads, alone)
-            if not alone:
-                on_main_thread = threading.current_thread() is threading.main_thread()
-                if n_rounds and on_main_thread and n_threads <= _process.numba_threads:
-                    _work_on_numba_threads(job, n_threads)
-                else:
-                    _work_on_pool(job, task, n_threads, only_wait=not n_rounds)
+            contended = n_threads > 1 and _process.contention.is_high
+            alone = n_rounds > 0 and (n_threads == 1 or (contended and is_short))
+            jobs.start(job, first, min(first + per_slice, n_chunks), 1 if alone else n_threads, alone)
+            if (contended and not alone) or not n_rounds:
+                _work_on_pool(job, task, n_threads, only_wait=not n_rounds)
+            elif not alone:
+                _work_as_team(job, task, n_threads)
             _require_success(task, job)

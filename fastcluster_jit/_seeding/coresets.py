@@ -4,16 +4,17 @@ import numpy as np
 
 from .._assignment.layouts import arrange
 from .._assignment.nearest import nearest_by_tile
-from .._data.points import Points
-from .._data.sampling import draw_evenly
+from .._data.members import sums_by_label
+from .._data.points import Points, ceil_div, set_bits
+from .._data.sampling import GOLDEN_RATIO, draw_evenly
 from .._data.sparse_points import as_points
 from .._distances.kernels.norms import Norm
 from . import plusplus
+from .kernels.coresets import DrawByImportance
 
 _ROWS_PER_CLUSTER = 128
 _LEAST_ENTRIES = 2**18
 _LEAST_SAVING = 2
-_SLAB = 2**15
 
 
 def sample_size(points: Points, n_clusters: int) -> int | None:
@@ -39,21 +40,21 @@ def draw_coreset(
     layout = arrange(plain, norm, 1)
     rough = layout.points.gather(plusplus.kmeans_plusplus(layout, min(n_clusters, 32), 1, rng))
     labels, costs, _ = nearest_by_tile(points, norm, rough, rooted=False)
-    slabs = [slice(start, start + _SLAB) for start in range(0, points.size, _SLAB)]
-    weights = points.weights if len(points.weights) else np.broadcast_to(1.0, points.size)
-    sizes = sum(np.bincount(labels[slab], weights[slab], len(rough)) for slab in slabs)
-    total_cost = sum(np.einsum("i,i", costs[slab], weights[slab]) for slab in slabs)
+    sizes, cluster_costs = sums_by_label(points, labels, costs, len(rough))
     # The sample is shared out by cost, by weight, by cluster, and by row lest a few heavy rows take it all.
-    per_cost = 0.35 * size / (total_cost or 1)
     per_weight = 0.35 * size / points.total_weight + 0.2 * size / (np.count_nonzero(sizes) * np.where(sizes, sizes, 1))
-    positions, shares, phase = [], [], rng.random()
-    for slab in slabs:
-        chances = (costs[slab] * np.float64(per_cost) + per_weight.take(labels[slab])) * weights[slab]
-        chances = np.minimum(chances + 0.1 * size / points.size, 1)
-        ends = np.cumsum(chances)
-        # Even steps through the layout's order spread the sample evenly through space.
-        drawn = ends[:-1].searchsorted(np.arange(phase, ends[-1]), side="right")
-        phase = (phase - ends[-1]) % 1
-        positions.append(slab.start + drawn)
-        shares.append(weights[slab][drawn] / chances[drawn])
-    return np.concatenate(positions), np.concatenate(shares)
+    chunk_size = points.chunk_size(12)
+    task = DrawByImportance(
+        labels=labels,
+        costs=costs,
+        weights=points.weights,
+        per_cost=0.35 * size / (float(cluster_costs.sum()) or 1),
+        per_weight=per_weight,
+        per_row=0.1 * size / points.size,
+        phases=(rng.random() + GOLDEN_RATIO * np.arange(ceil_div(points.size, chunk_size))) % 1,
+        chunk_size=chunk_size,
+        drawn=np.empty(points.n_tiles, np.int64),
+    )
+    points.workers.run(task, len(task.phases), 12 * points.size)
+    positions = set_bits(task.drawn)
+    return positions, (points.weights[positions] if len(points.weights) else np.float64(1)) / costs[positions]

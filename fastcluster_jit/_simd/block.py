@@ -13,16 +13,14 @@ from llvmlite import ir
 from numba.core import cgutils
 
 I32 = ir.IntType(32)
-BOOL = np.dtype(bool)
+BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
 
+_FLOATS = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
 _INSTRUCTIONS = {"f": ("fadd", "fsub", "fmul"), "i": ("add", "sub", "mul"), "u": ("add", "sub", "mul")}
 
 
 def llvm_type(dtype: np.dtype, width: int = 1) -> ir.Type:
-    if dtype.kind == "f":
-        element = ir.FloatType() if dtype.itemsize == 4 else ir.DoubleType()
-    else:
-        element = ir.IntType(1 if dtype == BOOL else 8 * dtype.itemsize)
+    element = _FLOATS[dtype.itemsize] if dtype.kind == "f" else ir.IntType(1 if dtype == BOOL else 8 * dtype.itemsize)
     return element if width == 1 else ir.VectorType(element, width)
 
 

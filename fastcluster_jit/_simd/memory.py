@@ -11,11 +11,10 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from .block import I32, Block, Operand, call, common, lane_count, llvm_suffix, llvm_type
+from .block import I32, INDEX, Block, Literal, Operand, call, common, lane_count, llvm_suffix, llvm_type
+from .lanes import minimum
 from .target import REGISTER_BYTES
 from .tracing import TracedArray, traced
-
-INDEX = np.dtype(np.int64)
 
 
 def constant(builder: ir.IRBuilder, dtype: Any, values: Any) -> Block:
@@ -56,33 +55,13 @@ def lane_numbers(like: Block) -> Block:
 
 
 def _pointers(array: TracedArray, index: Any, width: int, count: Operand) -> list[ir.Value]:
-    context, builder = array.context, array.builder
-    origin = constant(builder, INDEX, [[0]])
     given = index if isinstance(index, tuple) else (index,)
-    parts = [part.astype(INDEX) if isinstance(part, Block) else origin + part for part in given]
-    height = max(part.height for part in parts)
-    view = context.make_array(array.type)(context, builder, array.value)
-    pointers = []
-    for at in zip(*(part.broadcast(height, 1) for part in parts), strict=True):
-        if context.enable_boundscheck:
-            _check_bounds(array, view, list(at), width, count)
-        pointer = cgutils.get_item_pointer(context, builder, array.type, view, list(at))
-        pointers.append(builder.bitcast(pointer, llvm_type(array.dtype, width).as_pointer()))
-    return pointers
-
-
-def _check_bounds(array: TracedArray, view: Any, at: list[ir.Value], width: int, count: Operand) -> None:
-    builder = array.builder
-    first = Block(builder, INDEX, at[-1:])
-    lanes = (first * 0 + (width if count is None else count)).rows[0]
-    lanes = builder.select(builder.icmp_signed("<", lanes, lanes.type(width)), lanes, lanes.type(width))
-    ends = [builder.add(index, index.type(1)) for index in at[:-1]] + [builder.add(at[-1], lanes)]
-    outside = cgutils.false_bit
-    for index, end, size in zip(at, ends, cgutils.unpack_tuple(builder, view.shape), strict=True):
-        below, above = builder.icmp_signed("<", index, index.type(0)), builder.icmp_signed(">", end, size)
-        outside = builder.or_(outside, builder.or_(below, above))
-    with cgutils.if_unlikely(builder, outside):
-        array.context.call_conv.return_user_exc(builder, IndexError, ("vector access out of bounds",))
+    parts = [part if isinstance(part, Block) else Literal(array.builder, part) for part in given]
+    if array.context.enable_boundscheck:
+        lanes = Literal(array.builder, width) if count is None else minimum(count + Literal(array.builder, 0), width)
+        array.require_within(parts, [*(part + 1 for part in parts[:-1]), parts[-1] + lanes])
+    vectors = llvm_type(array.dtype, width).as_pointer()
+    return [array.builder.bitcast(pointer, vectors) for pointer in array.pointers(parts)]
 
 
 def _masked(action: str, block: Block, pointer: ir.Value, value: ir.Value, count: Operand) -> ir.Value:
@@ -155,8 +134,7 @@ def item_bytes(array: TracedArray) -> Block:
 
 @traced
 def address_of(array: TracedArray) -> Block:
-    data = array.context.make_array(array.type)(array.context, array.builder, array.value).data
-    return Block(array.builder, INDEX, [array.builder.ptrtoint(data, llvm_type(INDEX))])
+    return Block(array.builder, INDEX, [array.builder.ptrtoint(array.field("data"), llvm_type(INDEX))])
 
 
 @traced

@@ -6,18 +6,21 @@ what it does to its blocks becomes inline vector code. It costs no compilation o
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
+from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, infer_global
 from numba.extending import lower_builtin, lower_getattr_generic, models, register_model
 from numba.np.numpy_support import as_dtype
 
-from .block import Block, Literal, llvm_type
+from .block import INDEX, Block, Literal, llvm_type
+
+_ARRAY_FIELDS = "meminfo", "parent", "nitems", "itemsize", "data", "shape", "strides"  # As in Numba's model.
 
 
 class BlockType(types.Type):
@@ -57,8 +60,76 @@ class TracedArray(NamedTuple):
     def dtype(self) -> np.dtype:
         return as_dtype(self.type.dtype)
 
+    def field(self, name: str) -> ir.Value:
+        return self.builder.extract_value(self.value, _ARRAY_FIELDS.index(name))
 
-def _wrap(context: Any, builder: ir.IRBuilder, kind: types.Type, value: ir.Value) -> Any:
+    def _by_axis(self, name: str) -> list[Block]:
+        values = self.field(name)
+        return [
+            Block(self.builder, INDEX, [self.builder.extract_value(values, axis)]) for axis in range(self.type.ndim)
+        ]
+
+    @property
+    def shape(self) -> list[Block]:
+        return self._by_axis("shape")
+
+    @property
+    def strides(self) -> list[Block]:
+        return self._by_axis("strides")
+
+    def pointers(self, index: Sequence[Block]) -> list[ir.Value]:
+        """One for each row of the index's blocks. Axes that it leaves out are at 0."""
+        builder, data, parts = self.builder, self.field("data"), [part.astype(INDEX) for part in index]
+        if self.type.layout != "C":
+            offset = functools.reduce(operator.add, map(operator.mul, parts, self.strides, strict=False))
+            return [cgutils.pointer_add(builder, data, row) for row in offset.rows]
+        offset, last = parts[0], None
+        for axis, size in enumerate(self.shape[1:] if self.type.ndim > 1 else (), 1):
+            offset = offset * size
+            if axis < len(parts) and axis == self.type.ndim - 1 and parts[axis].height == 1:
+                last = parts[axis]
+            elif axis < len(parts):
+                offset = offset + parts[axis]
+        start = data if last is None else builder.gep(data, last.rows)
+        return [builder.gep(start, [row]) for row in offset.rows]
+
+    def require_within(self, starts: Sequence[Block], stops: Sequence[Block]) -> None:
+        """The bounds check, for as many axes as are given."""
+        faults = [
+            (start.astype(INDEX) < 0) | (stop.astype(INDEX) > size)
+            for start, stop, size in zip(starts, stops, self.shape, strict=False)
+        ]
+        with cgutils.if_unlikely(
+            self.builder, functools.reduce(self.builder.or_, (row for each in faults for row in each.rows))
+        ):
+            self.context.call_conv.return_user_exc(self.builder, IndexError, ("access out of bounds",))
+
+
+def make_array(
+    context: Any, builder: ir.IRBuilder, kind: types.Array, data: ir.Value, shape: list[Block], strides: list[Block]
+) -> ir.Value:
+    """An array that nothing owns."""
+    fields = {
+        "nitems": functools.reduce(operator.mul, shape).rows[0],
+        "itemsize": cgutils.intp_t(as_dtype(kind.dtype).itemsize),
+        "data": data,
+        "shape": cgutils.pack_array(builder, [size.rows[0] for size in shape]),
+        "strides": cgutils.pack_array(builder, [stride.rows[0] for stride in strides]),
+    }
+    array = context.get_value_type(kind)(None)
+    for name, value in fields.items():
+        array = builder.insert_value(array, value, _ARRAY_FIELDS.index(name))
+    return array
+
+
+def field_of(context: Any, builder: ir.IRBuilder, kind: types.BaseTuple, value: ir.Value, position: int) -> ir.Value:
+    if isinstance(value.type, ir.PointerType):  # A record.
+        return context.data_model_manager[kind].get(builder, value, position)
+    return builder.extract_value(value, position % len(kind))
+
+
+def wrap(context: Any, builder: ir.IRBuilder, kind: types.Type, value: ir.Value) -> Any:
+    """A kernel's value, as a traced function sees it."""
     if isinstance(kind, BlockType):
         return Block(builder, kind.element, [builder.extract_value(value, row) for row in range(kind.height)])
     if isinstance(kind, types.IntegerLiteral):
@@ -71,7 +142,7 @@ def _wrap(context: Any, builder: ir.IRBuilder, kind: types.Type, value: ir.Value
         return as_dtype(kind.instance_type)
     if isinstance(kind, types.DType):
         return as_dtype(kind.dtype)
-    items = [_wrap(context, builder, item, builder.extract_value(value, at)) for at, item in enumerate(kind)]
+    items = [wrap(context, builder, item, field_of(context, builder, kind, value, at)) for at, item in enumerate(kind)]
     return kind.instance_class(*items) if isinstance(kind, types.BaseNamedTuple) else tuple(items)
 
 
@@ -101,7 +172,7 @@ def _expose(function: Callable[..., Any], body: Callable[..., Any], *patterns: t
     """Let kernels call `function`, with arguments that match one of `patterns` if any are given."""
 
     def trace(context: Any, builder: ir.IRBuilder, kinds: Any, values: Any) -> Any:
-        return body(*(_wrap(context, builder, *argument) for argument in zip(kinds, values, strict=True)))
+        return body(*(wrap(context, builder, *argument) for argument in zip(kinds, values, strict=True)))
 
     @functools.cache
     def signature(kinds: tuple[types.Type, ...]) -> Any:

@@ -80,5 +80,11 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     predict.add_argument("model", metavar="MODEL", help="a file from --save or model.save")
     _add_input(predict)
 
-    command("warmup", "compile every kernel now, so that no later run has to")
+    add = command("warmup", "compile kernels now, so that no later run has to").add_argument
+    add("--dtypes", type=_names, default=["float32", "float64"], metavar="A,B", help="(default: float32,float64)")
+    add("--jobs", type=_names, metavar="A,B", help="such as assign,kmeans,mixture (default: all)")
+    add("--metrics", type=_names, metavar="A,B", help="(default: all)")
+    add("--sparse", action=argparse.BooleanOptionalAction, default=True, help="whether to compile for sparse rows too")
+    add("--levels", type=_names, default=[], metavar="A,B", help="other CPUs' feature levels, such as avx2, or all")
+    add("--threads", type=_whole(1), metavar="N", help="(default: every core)")
     return parser.parse_args(argv)

@@ -20,7 +20,7 @@ from .._estimators.loading import load
 from .._estimators.mixture import GaussianMixture
 from .._io.extras import import_extra
 from .._io.tables import using_temporary_folder
-from . import summaries, tell
+from . import summaries
 from .outputs import drafts, write_labels
 from .rows import FileRows, counted, scan, tell_omissions, without_identifiers
 
@@ -177,8 +177,8 @@ def predict(arguments: argparse.Namespace) -> None:
 
 
 def warmup(arguments: argparse.Namespace) -> None:
-    tell("note", "compiling the kernels that are not yet in the cache, which can take a few minutes.")
-    fcj.warmup()
+    limits = {name: getattr(arguments, name) for name in ("jobs", "metrics", "sparse", "levels")}
+    fcj.warmup(arguments.dtypes, n_threads=arguments.threads, **limits)
 
 
 COMMANDS = {"kmeans": kmeans, "gmm": gmm, "predict": predict, "warmup": warmup}

@@ -1,6 +1,6 @@
 """Kanungo's filtering: tiles of rows with few columns, and the boxes around them.
 
-Sixteen tiles make a node and sixteen nodes a chunk. The sixteen boxes of a node or chunk lie along
+Sixteen tiles make a node and sixteen nodes a branch. The sixteen boxes of a node or branch lie along
 the lanes, so one vector test judges a centre for all of them.
 """
 
@@ -71,21 +71,20 @@ class BuildTiles(NamedTuple):
     copy: Tiles
     boxes: np.ndarray  # (n_nodes, 2, d, FAN). The last tile repeats to fill the last node.
 
-    def run(self, chunk: int, scratch: Scratch) -> None:
+    def run(self, node: int, scratch: Scratch) -> None:
         reader = self.source.reader(scratch)
         last_tile = (self.source.rows.size - 1) // TILE
-        for node in range(chunk * FAN, min((chunk + 1) * FAN, len(self.boxes))):
-            for child in range(FAN):
-                tile = min(node * FAN + child, last_tile)
-                if tile == node * FAN + child:
-                    self.source.fetch(tile, reader)
-                _enclose(reader.panels[0], 0, self.boxes[node], child)
-                for column in range(self.boxes.shape[2]):
-                    values = load(reader.panels, (0, column, 0), TILE)
-                    if len(self.copy.packed):
-                        store(self.copy.packed, (tile, column, 0), values)
-                    if len(self.copy.packed_bytes):
-                        store(self.copy.packed_bytes, (tile, column, 0), values)
+        for child in range(FAN):
+            tile = min(node * FAN + child, last_tile)
+            if tile == node * FAN + child:
+                self.source.fetch(tile, reader)
+            _enclose(reader.panels[0], 0, self.boxes[node], child)
+            for column in range(self.boxes.shape[2]):
+                values = load(reader.panels, (0, column, 0), TILE)
+                if len(self.copy.packed):
+                    store(self.copy.packed, (tile, column, 0), values)
+                if len(self.copy.packed_bytes):
+                    store(self.copy.packed_bytes, (tile, column, 0), values)
 
 
 @helper
@@ -145,8 +144,9 @@ class AssignByFiltering(NamedTuple):
     norm: Norm
     centers: np.ndarray
     margin: float  # The relative rounding error of a comparison of costs.
-    node_boxes: np.ndarray  # (n_chunks, 2, d, FAN)
+    node_boxes: np.ndarray  # (n_branches, 2, d, FAN)
     tile_boxes: np.ndarray  # (n_nodes, 2, d, FAN)
+    nodes_per_chunk: int  # It divides FAN.
     owners: np.ndarray  # The one candidate that a tile had last time, or -1.
     labels: np.ndarray
     moved: np.ndarray  # A bit for each row whose label changed.
@@ -159,8 +159,11 @@ class AssignByFiltering(NamedTuple):
         kept = empty(scratch, (2, 2, len(centers) + FAN), np.int32)
         blank = registers(centers, 2, 4)  # Shortlists are short, so the tile is low and wide.
         count_up(candidates)
-        chunk_count = _shortlist(norm, self.node_boxes[chunk], centers, candidates, closest, kept[0], self.margin)
-        for node in range(chunk * FAN, min((chunk + 1) * FAN, len(self.tile_boxes))):
+        first = chunk * self.nodes_per_chunk
+        chunk_count = _shortlist(
+            norm, self.node_boxes[first // FAN], centers, candidates, closest, kept[0], self.margin
+        )
+        for node in range(first, min(first + self.nodes_per_chunk, len(self.tile_boxes))):
             count = _pick(kept[0], chunk_count, node & (FAN - 1), candidates)
             boxes = self.tile_boxes[node]
             node_count = _shortlist(norm, boxes, centers, candidates[:count], closest, kept[1], self.margin)

@@ -6,72 +6,55 @@ The layout is data, not a type, so a new layout compiles nothing.
 import ctypes
 import functools
 import math
+import operator
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
+from numba import njit, types
 from numba.extending import intrinsic
 
-from ..._runtime.entry import callback
+from ..._compiler.policy import call_address, entry_address
+from ..._runtime.entry import cached
 from ..._runtime.helpers import helper
 from ..._simd.across import deinterleave, max_lanes, sum_lanes, transpose
-from ..._simd.block import Block, call, llvm_type
+from ..._simd.block import Block, Literal, intrinsic_lanewise, lane_count, llvm_type
 from ..._simd.lanes import bits, cast, maximum, minimum, multiply_add, where
 from ..._simd.memory import lane_numbers, load, row_numbers, store, zeros
-from ..._simd.tracing import traced
+from ..._simd.target import REGISTER_BYTES
+from ..._simd.tracing import TracedArray, traced
 
-FORMATS = ("f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "b1", "V2")  # The last is bfloat16.
+FORMATS = ("f4", "f8", "u1", "i1", "f2", "V2", "u2", "i2", "u4", "i4", "u8", "i8", "b1")  # V2 is bfloat16.
+_FLOAT32, _FLOAT64, _UINT8 = range(3)
+_N_VECTOR_FORMATS = 6
 _SWAPPED = 16
 
 # The words of a layout.
-CONVERTER, ADDRESS, TILE_STRIDE, ROW_STRIDE, COLUMN_STRIDE, N_COLUMNS, FORMAT, AFFINE, UNIT = range(9)
+CONVERTER, ADDRESS, TILE_STRIDE, ROW_STRIDE, COLUMN_STRIDE, FORMAT, ITEMSIZE, AFFINE, UNIT = range(9)
 _LAYOUT_WORDS = 9
 
 TILE = 64  # Rows per tile on every CPU, so that one 64-bit word has a bit for each.
 
 
-def _half_to_double(half: Block) -> Block:
+def _half_to_float(half: Block) -> Block:
+    if REGISTER_BYTES > 16:
+        return half.view(np.float16).astype(np.float32)
     # By hand, because CPUs without F16C would need a runtime library.
-    word = half.astype(np.int64)
-    magnitude = ((word & 0x7FFF) << 42).view(np.float64) * 2.0**1008
-    special = (((word & 0x3FF) << 42) | (0x7FF << 52)).view(np.float64)
-    return where((word & 0x7C00) == 0x7C00, special, magnitude) * (1 - (word >> 15) * 2)
+    word = half.astype(np.int32)
+    magnitude = ((word & 0x7FFF) << 13).view(np.float32) * 2.0**112
+    special = (((word & 0x3FF) << 13) | (0xFF << 23)).view(np.float32)
+    return where((word & 0x7C00) == 0x7C00, special, magnitude) * (1 - (word >> 15) * 2).astype(np.float32)
 
 
-def _to_double(raw: Block, name: str) -> Block:
+def _to_float(raw: Block, name: str) -> Block:
+    """float32 if that is exact, and otherwise float64."""
     if name == "f2":
-        return _half_to_double(raw)
+        return _half_to_float(raw)
     if name == "V2":
-        return (raw.astype(np.uint32) << 16).view(np.float32).astype(np.float64)
-    # NumPy takes any byte but 0 for True.
-    return minimum(raw.astype(np.float64), 1) if name == "b1" else raw.view(np.dtype(name)).astype(np.float64)
-
-
-@intrinsic
-def _element(typing_context: Any, address: Any, form: Any) -> Any:
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        result = cgutils.alloca_once(builder, ir.DoubleType())
-        done = builder.append_basic_block()
-        switch = builder.switch(args[1], done)
-        for number, name in enumerate(FORMATS):
-            dtype = np.dtype(name)
-            raw_dtype = np.dtype(f"u{dtype.itemsize}")
-            for swapped in (0, _SWAPPED)[: dtype.itemsize]:
-                case = builder.append_basic_block()
-                switch.add_case(number + swapped, case)
-                builder.position_at_end(case)
-                word = builder.load(builder.inttoptr(args[0], llvm_type(raw_dtype).as_pointer()), align=1)
-                if swapped:
-                    word = call(builder, f"llvm.bswap.{word.type}", word.type, word)
-                builder.store(_to_double(Block(builder, raw_dtype, [word]), name).rows[0], result)
-                builder.branch(done)
-        builder.position_at_end(done)
-        return builder.load(result)
-
-    return types.float64(types.int64, types.int64), generate
+        return (raw.astype(np.uint32) << 16).view(np.float32)
+    if name == "b1":
+        return minimum(raw, 1).astype(np.float32)  # NumPy takes any byte but 0 for True.
+    return raw.view(np.dtype(name)).astype(np.float32 if name == "f4" or raw.dtype.itemsize < 4 else np.float64)
 
 
 def _vectors(addresses: Block, dtype: np.dtype, width: int) -> Block:
@@ -79,39 +62,74 @@ def _vectors(addresses: Block, dtype: np.dtype, width: int) -> Block:
     return Block(builder, dtype, [builder.load(builder.inttoptr(row, pointer), align=1) for row in addresses.rows])
 
 
-@traced
-def _sixteen(address: Block, dtype: np.dtype) -> Block:
-    return _vectors(address, dtype, 16)
+def _read(address: Block, form: Block, dtype: np.dtype, width: int, codes: list[int]) -> Block:
+    """`width` consecutive numbers as `dtype`. Their format is one of `codes`."""
+    builder, codes = address.builder, [operator.index(form)] if isinstance(form, Literal) else codes
+    cases, done = [builder.append_basic_block() for _ in codes], builder.append_basic_block()
+    switch = builder.switch(form.rows[0], cases[0])
+    builder.position_at_end(done)
+    result = builder.phi(llvm_type(dtype, width))
+    for code, case in zip(codes, cases, strict=True):
+        switch.add_case(code, case)
+        builder.position_at_end(case)
+        name = FORMATS[code % _SWAPPED]
+        raw = _vectors(address, np.dtype(f"u{name[1]}"), width)
+        raw = intrinsic_lanewise("bswap", raw) if code >= _SWAPPED else raw
+        result.add_incoming(_to_float(raw, name).astype(dtype).rows[0], case)
+        builder.branch(done)
+    builder.position_at_end(done)
+    return Block(builder, dtype, [result])
 
 
 @traced
-def _eight_rows(column_addresses: Block, dtype: np.dtype) -> Block:
-    return transpose(_vectors(column_addresses, dtype, 8))
+def _element(address: Block, form: Block, out: TracedArray) -> Block:
+    swapped = [_SWAPPED + code for code, name in enumerate(FORMATS) if name[1] != "1"]
+    return _read(address, form, out.dtype, 1, [*range(len(FORMATS)), *swapped])
+
+
+@traced
+def _sixteen(address: Block, form: Block, out: TracedArray) -> Block:
+    return _read(address, form, out.dtype, 16, list(range(_N_VECTOR_FORMATS)))
+
+
+@traced
+def _eight_rows(column_addresses: Block, dtype: np.dtype, out: TracedArray) -> Block:
+    return _vectors(column_addresses, dtype, 8).astype(out.dtype)
 
 
 @helper
-def _copy_rows(
-    layout: np.ndarray, form: int, dtype: Any, itemsize: int, positions: np.ndarray, out: np.ndarray
-) -> None:
-    """Columns or rows that are `itemsize` apart are read as vectors of `dtype`."""
-    address, tile_stride = layout[ADDRESS], layout[TILE_STRIDE]
+def _copy_rows(layout: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
+    """Adjacent columns are read as vectors, and so are adjacent rows of floats."""
+    address, tile_stride, form, itemsize = layout[ADDRESS], layout[TILE_STRIDE], layout[FORMAT], layout[ITEMSIZE]
     row_stride, column_stride = layout[ROW_STRIDE], layout[COLUMN_STRIDE]
-    n_in_vectors = out.shape[1] & -16 if itemsize and column_stride == itemsize else 0
+    n_in_vectors = out.shape[1] & -16 if form < _N_VECTOR_FORMATS and column_stride == itemsize else 0
     (count, n_columns), row, eight = out.shape, 0, zeros(out, 8, 8)
     while row < count:
         first = positions[row]
         start = address + first // TILE * tile_stride + first % TILE * row_stride
-        by_column = itemsize >= 4 and row_stride == itemsize and row + 8 <= count and first % TILE <= TILE - 8
+        by_column = form <= _FLOAT64 and row_stride == itemsize and row + 8 <= count and first % TILE <= TILE - 8
         if by_column and not bits(load(positions, row, 8) != lane_numbers(eight) + first):
             for column in range(0, n_columns, 8):
                 addresses = minimum(column + row_numbers(eight), n_columns - 1) * column_stride + start
-                store(out, (row + row_numbers(eight), column), _eight_rows(addresses, dtype), n_columns - column)
+                columns = _eight_rows(addresses, np.float64, out) if form else _eight_rows(addresses, np.float32, out)
+                store(out, (row + row_numbers(eight), column), transpose(columns), n_columns - column)
             row += 8
             continue
         for column in range(0, n_in_vectors, 16):
-            store(out, (row, column), _sixteen(start + column * itemsize, dtype))
-        for column in range(n_in_vectors, n_columns):
-            out[row, column] = _element(start + column * column_stride, form)
+            store(out, (row, column), _sixteen(start + column * itemsize, form, out))
+        # For the usual formats, a constant takes the switch out of the loop.
+        if form == _UINT8:
+            for column in range(n_in_vectors, n_columns):
+                out[row, column] = _element(start + column * column_stride, _UINT8, out)
+        elif form == _FLOAT32:
+            for column in range(n_in_vectors, n_columns):
+                out[row, column] = _element(start + column * column_stride, _FLOAT32, out)
+        elif form == _FLOAT64:
+            for column in range(n_in_vectors, n_columns):
+                out[row, column] = _element(start + column * column_stride, _FLOAT64, out)
+        else:
+            for column in range(n_in_vectors, n_columns):
+                out[row, column] = _element(start + column * column_stride, form, out)
         row += 1
 
 
@@ -139,48 +157,49 @@ def _normalise(out: np.ndarray, row: int) -> None:
 
 
 @traced
-def _shifts_and_scales(address: Block) -> tuple[Block, Block]:
-    pairs = _vectors(address, np.dtype(np.float64), 16)
-    both = deinterleave(pairs, zeros(pairs, 2, 8))
+def _shifts_and_scales(address: Block, count: int) -> tuple[Block, Block]:
+    pairs = _vectors(address, np.dtype(np.float64), 2 * lane_count(count))
+    both = deinterleave(pairs, zeros(pairs, 2, count))
     return both[0], both[1]
 
 
 @helper
 def _rescale(out: np.ndarray, row: int, affine: int) -> None:
     for column in range(0, out.shape[1] & -8, 8):
-        shifts, scales = _shifts_and_scales(affine + 16 * column)
+        shifts, scales = _shifts_and_scales(affine + 16 * column, 8)
         store(out, (row, column), (cast(load(out, (row, column), 8), shifts) - shifts) * scales)
     for column in range(out.shape[1] & -8, out.shape[1]):
-        shift, scale = _element(affine + 16 * column, 1), _element(affine + 16 * column + 8, 1)
+        shift, scale = _shifts_and_scales(affine + 16 * column, 1)
         out[row, column] = (out[row, column] - shift) * scale
 
 
-def _convert(layout_pointer: Any, positions_pointer: Any, count: int, out_pointer: Any) -> None:
-    layout = numba.carray(layout_pointer, _LAYOUT_WORDS)
-    positions = numba.carray(positions_pointer, count)
-    n_columns, form = layout[N_COLUMNS], layout[FORMAT]
-    out = numba.carray(out_pointer, (count, n_columns))
-    # A constant format takes the switch out of the loop.
-    if form == 0:
-        _copy_rows(layout, 0, np.float32, 4, positions, out)
-    elif form == 1:
-        _copy_rows(layout, 1, np.float64, 8, positions, out)
-    elif form == 2:
-        _copy_rows(layout, 2, np.uint8, 1, positions, out)
-    else:
-        _copy_rows(layout, form, np.uint8, 0, positions, out)
-    affine = layout[AFFINE]
-    for row in range(count):
-        if layout[UNIT]:
+def _convert(layout: np.ndarray, positions: np.ndarray, count: int, out: np.ndarray) -> None:
+    _copy_rows(layout, positions, out[:count])
+    affine, unit = layout[AFFINE], layout[UNIT]
+    for row in range(count if unit or affine else 0):
+        if unit:
             _normalise(out, row)
         if affine:
             _rescale(out, row, affine)
 
 
+@intrinsic
+def _address(typing_context: Any, out: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        return entry_address(context, builder, _convert, (types.int64[::1], types.int32[::1], types.int64, out))
+
+    return types.int64(out), generate
+
+
+@cached
+@njit(no_cfunc_wrapper=True, _nrt=False)
+def load_converter(out: np.ndarray) -> int:
+    return _address(out)
+
+
 @functools.cache
-def converter(dtype: np.dtype) -> Any:
-    pointers = [types.CPointer(element) for element in (types.int64, types.int32, numba.from_dtype(dtype))]
-    return callback(_convert, pointers[0], pointers[1], types.int64, pointers[2])
+def converter(dtype: np.dtype) -> int:
+    return load_converter(np.empty((2, 2), dtype))
 
 
 class _Layout(ctypes.c_int64 * _LAYOUT_WORDS):  # type: ignore[misc]
@@ -198,7 +217,7 @@ def describe(array: np.ndarray, dtype: np.dtype, affine: np.ndarray | None, unit
     tile_stride = array.strides[0] * (1 if array.ndim == 3 else TILE)
     strides = tile_stride, array.strides[2 if array.ndim == 3 else 0], array.strides[1]
     affine_address = 0 if affine is None else affine.ctypes.data
-    layout = _Layout(converter(dtype).address, array.ctypes.data, *strides, array.shape[1], form, affine_address, unit)
+    layout = _Layout(converter(dtype), array.ctypes.data, *strides, form, array.itemsize, affine_address, unit)
     layout.arrays = array, affine
     return np.frombuffer(layout, np.int64)
 
@@ -208,12 +227,7 @@ def convert(typing_context: Any, layout: Any, positions: Any, count: Any, out: A
     """Write the rows at the first `count` positions to the first rows of `out`."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        values = [
-            context.make_array(kind)(context, builder, arg).data if isinstance(kind, types.Array) else arg
-            for kind, arg in zip(signature.args, args, strict=True)
-        ]
-        prototype = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-        builder.call(builder.inttoptr(builder.load(values[0]), prototype.as_pointer()), values)
+        call_address(builder, builder.load(TracedArray(context, builder, layout, args[0]).field("data")), args)
         return context.get_dummy_value()
 
     return types.none(layout, positions, types.int64, out), generate

@@ -58,3 +58,19 @@ class FindRepeats(NamedTuple):
                 totals[number] += weight_at(self.weights, start + lane)
                 self.numbers[start + lane] = number
         self.counts[segment] = count
+
+
+@record
+class ExpandLabels(NamedTuple):
+    """Gives each row the label of the distinct row that it equals."""
+
+    labels: np.ndarray
+    numbers: np.ndarray
+    firsts: np.ndarray  # For each chunk: where its segment's distinct rows begin.
+    chunk_size: int
+    expanded: np.ndarray
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        labels = self.labels[self.firsts[chunk] :]
+        for position in range(chunk * self.chunk_size, min((chunk + 1) * self.chunk_size, len(self.numbers))):
+            self.expanded[position] = labels[self.numbers[position]]

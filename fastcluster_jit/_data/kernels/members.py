@@ -1,4 +1,4 @@
-"""Lists the rows of each cluster."""
+"""Lists the rows of each cluster, and adds up their values."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from ..._runtime.helpers import record
 from ..._runtime.scratch import Scratch, empty
 from ..._simd.lanes import bits, lowest_bit
 from ..._simd.memory import lane_numbers, load, store, zeros
+from .rows import weight_at
 
 
 @record
@@ -37,3 +38,18 @@ class ListMembers(NamedTuple):
             position += run
         for cluster in range(len(cursors)):
             self.cursors[chunk, cluster] = cursors[cluster]
+
+
+@record
+class SumByLabel(NamedTuple):
+    labels: np.ndarray
+    values: np.ndarray
+    weights: np.ndarray  # Empty if all are 1.
+    sums: np.ndarray  # (n_chunks, k, 2), zero on entry: the weight, and the weighted sum of the values.
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        sums, size = self.sums[chunk], len(self.values)
+        for position in range(size * chunk // len(self.sums), size * (chunk + 1) // len(self.sums)):
+            label, weight = self.labels[position], weight_at(self.weights, position)
+            sums[label, 0] += weight
+            sums[label, 1] += weight * self.values[position]

@@ -16,6 +16,7 @@ from ..._simd.memory import lane_numbers, load, store, zeros
 from .rows import TILE, Rows
 
 SEGMENT = TILE * 4**6
+LEAF = TILE * 4**4  # A node that one thread sorts all the way down.
 MOST_COLUMNS = 16
 _BUCKETS = 1024
 _SAMPLE = 16
@@ -66,20 +67,23 @@ def _sort_roughly(
 
 @record
 class SortRows(NamedTuple):
+    """A chunk is a node of `node_size` rows. It is cut into quarters, or into tiles if it is a `LEAF`."""
+
     rows: Rows
+    node_size: int
     selection: np.ndarray  # Out: the source row for each position.
 
     def run(self, chunk: int, scratch: Scratch) -> None:
-        rows, start = self.rows, chunk * SEGMENT
-        size = min(SEGMENT, rows.size - start)
+        rows, start = self.rows, chunk * self.node_size
+        size = min(self.node_size, rows.size - start)
         positions, matrix = rows.open((size + TILE - 1) & -TILE, scratch)
         rows.span(start, positions, matrix)
         spare, keys = empty(scratch, size, np.int32), empty(scratch, size, np.uint16)
         starts = empty(scratch, _BUCKETS, np.int32)
         for first in range(0, size, 4 * TILE):
             # Depth first: every node that begins here, from the largest down.
-            node = SEGMENT
-            while node > TILE:
+            node = self.node_size
+            while node > (TILE if self.node_size == LEAF else self.node_size // 4):
                 if first & (node - 1) == 0 and size - first > node // 4:
                     _sort_roughly(matrix, positions[first : min(first + node, size)], spare, keys, starts)
                 node //= 4
@@ -99,5 +103,5 @@ class Unsort(NamedTuple):
     by_source_row: np.ndarray
 
     def run(self, chunk: int, scratch: Scratch) -> None:
-        for position in range(chunk * SEGMENT, min((chunk + 1) * SEGMENT, len(self.selection))):
+        for position in range(chunk * LEAF, min((chunk + 1) * LEAF, len(self.selection))):
             self.by_source_row[self.selection[position]] = self.labels[position]

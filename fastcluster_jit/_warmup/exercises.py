@@ -1,0 +1,94 @@
+"""Small jobs that between them reach every kernel."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from .._estimators.bisecting import BisectingKMeans
+from .._estimators.kmeans import KMeans
+from .._estimators.minibatch import MiniBatchKMeans
+from .._estimators.mixture import GaussianMixture
+from .._functions import assign, silhouette_samples
+from .._io.streams import from_chunks
+
+# Rows, columns and clusters that reach a small problem, a sample, boxes, bounds, and bounds with each screen.
+_SHAPES = ((64, 2, 2), (2**16, 2, 64), (2048, 16, 256), (2048, 600, 2), (2048, 600, 16), (2048, 256, 128))
+
+
+class Exercise(NamedTuple):
+    job: str
+    dtype: np.dtype
+    metric: str
+    sparse: bool
+
+    def rows(self, n_rows: int, n_columns: int) -> Any:
+        X = np.random.default_rng(0).standard_normal((n_rows, n_columns)).astype(self.dtype)
+        return scipy.sparse.csr_array(X) if self.sparse else X
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"metric": self.metric, "n_threads": 1}
+
+    def run(self) -> None:
+        JOBS[self.job](self)
+
+
+def _assign(exercise: Exercise) -> None:
+    # One pass by the tile, by boxes, and with each screen.
+    for n_rows, n_columns in [(4, 2)] if exercise.sparse else [(4, 2), (2**15, 2), (2**14, 60), (2048, 600)]:
+        centers = exercise._replace(sparse=False).rows(512, n_columns)
+        assign(exercise.rows(n_rows, n_columns), centers, **exercise.options)
+    model = KMeans(2, **exercise.options)
+    model.cluster_centers_, model.n_features_in_ = centers[:2, :2].copy(), 2
+    model.transform(exercise.rows(4, 2))
+
+
+def _kmeans(exercise: Exercise) -> None:
+    options: dict[str, Any] = exercise.options | {"random_state": 0}
+    for n_rows, n_columns, n_clusters in _SHAPES[:2] if exercise.sparse else _SHAPES:
+        KMeans(n_clusters, **options).fit(exercise.rows(n_rows, n_columns))
+    if not exercise.sparse:
+        KMeans(2, **options).fit(exercise.rows(1024, 2).repeat(64, axis=0))
+        for n_columns in (1, 2):
+            KMeans(2, refine="thorough", **options).fit(exercise.rows(16, n_columns))
+        KMeans(2, **options).fit(from_chunks(lambda: [exercise.rows(64, 2)]))
+
+
+def _minibatch(exercise: Exercise) -> None:
+    MiniBatchKMeans(2, random_state=0, **exercise.options).fit(exercise.rows(64, 2))
+
+
+def _bisecting(exercise: Exercise) -> None:
+    rows = exercise.rows(512, 2)
+    BisectingKMeans(40, random_state=0, **exercise.options).fit(rows).predict(rows)
+
+
+def _silhouette(exercise: Exercise) -> None:
+    silhouette_samples(exercise.rows(4, 2), [0, 0, 1, 1], **exercise.options)
+
+
+def _mixture(exercise: Exercise) -> None:
+    for covariance_type in ("full", "diag"):
+        options: dict[str, Any] = {"max_iter": 1, "tol": 0, "random_state": 0, "n_threads": 1}
+        GaussianMixture(2, covariance_type=covariance_type, **options).fit_predict(exercise.rows(64, 2))
+
+
+JOBS: dict[str, Callable[[Exercise], None]] = {
+    "kmeans": _kmeans,
+    "assign": _assign,
+    "mixture": _mixture,
+    "minibatch": _minibatch,
+    "bisecting": _bisecting,
+    "silhouette": _silhouette,
+}
+# Each of these also calls the kernels of others.
+_NEEDS = {"kmeans": ["assign"], "mixture": ["kmeans"], "minibatch": ["kmeans"], "bisecting": ["kmeans"]}
+
+
+def exercises_for(job: str, dtype: np.dtype, metric: str, sparse: bool) -> list[Exercise]:
+    if job == "mixture":
+        metric, sparse = "euclidean", False
+    needed = [each for need in _NEEDS.get(job, ()) for each in exercises_for(need, dtype, metric, sparse)]
+    return [Exercise(job, dtype, metric, sparse), *needed]
