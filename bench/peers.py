@@ -17,6 +17,7 @@ _RECORD = ENVIRONMENT / "packages.json"
 _VERSIONS = "3.12", "3.13", "3.14"  # Every peer has a build for the first.
 
 PEERS = "scikit-learn-intelex", "faiss-cpu", "superkmeans", "mlpack", "pyfuel", "pyclustering", "bkmeans", "dask-ml"
+PEERS += "rabitqlib", "flash1dkmeans", "stepmix", "k-means-constrained", "onebatch", "kmedoids", "fasterkmodes"
 _HELPERS = "numpy", "scikit-learn", "scikit-image", "pandas", "polars", "distributed"
 _FOR_EMBEDDINGS = "onnxruntime", "tokenizers", "huggingface-hub"
 

@@ -30,15 +30,22 @@ from ._seeding import plusplus
 
 @naming_columns
 def assign(
-    X: ArrayLike, centers: ArrayLike, *, metric: str = "euclidean", n_threads: int | None = None
+    X: ArrayLike,
+    centers: ArrayLike,
+    *,
+    metric: str = "euclidean",
+    n_nearest: int | None = None,
+    n_threads: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Find each row's nearest centre.
+    """Find each row's nearest centre, or several of them.
 
     Parameters
     ----------
     X : array or sparse matrix of shape (n_samples, n_features)
     centers : array of shape (n_clusters, n_features)
     metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
+    n_nearest : int or None, default=None
+        With a number, both results have shape (n_samples, n_nearest), nearest first.
     n_threads : int or None, default=None
 
     Returns
@@ -53,7 +60,10 @@ def assign(
     chosen = choose(metric, "metric", METRICS)
     if not isinstance(centers, np.ndarray):
         require_same_order(names_of(X), centers, "centers")
-    return prediction.assign(matrix, as_centers(centers, "centers", matrix), chosen, as_workers(n_threads))
+    comparison = matrix, as_centers(centers, "centers", matrix), chosen, as_workers(n_threads)
+    if n_nearest is None:
+        return prediction.assign(*comparison)
+    return prediction.assign_several(*comparison, as_count(n_nearest, "n_nearest"))
 
 
 @naming_columns

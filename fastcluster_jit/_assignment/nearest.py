@@ -17,7 +17,7 @@ from .groups import CenterGroups
 from .kernels.filtering import FAN, AssignInOrder
 from .kernels.panels import ERROR, SQUARE
 from .kernels.quantisation import LEAST_ERROR
-from .kernels.quantised_search import AssignByScreen
+from .kernels.quantised_search import AssignByScreen, QuantisedEstimates
 from .quantisation import Quantiser
 
 # A squared distance below this may have lost digits to underflow.
@@ -37,10 +37,12 @@ class Nearest(NamedTuple):
 
 def nearest(points: Points, norm: Norm, centers: np.ndarray, rooted: bool, with_costs: bool = True) -> Nearest:
     """Sparse rows must have been validated. Without `with_costs`, the costs may be left unset."""
-    if not points.sparse and _screen_pays(points, centers) and Quantiser.suits(points, norm, len(centers)):
-        found = _nearest_by_screen(points, norm, centers, rooted, with_costs)
-        if found is not None:
-            return found
+    if estimates := quantised_estimates(points, norm, centers):
+        steps_per_row = search_steps(centers)
+        exact = _assignment(points, norm, centers, rooted, 2 * points.chunk_size(steps_per_row))
+        points.run(AssignByScreen(exact, estimates, with_costs), exact.chunk_size, steps_per_row)
+        if not estimates.quantisation.unusable[0]:
+            return Nearest(exact.labels, exact.costs, exact.doubtful[0])
     narrow = not points.sparse and points.n_columns <= _MOST_FILTERED_COLUMNS
     filtered = narrow and len(centers) >= _FILTER_FROM_CLUSTERS and points.size >= _FILTER_FROM_ROWS
     return (_nearest_by_filtering if filtered else nearest_by_tile)(points, norm, centers, rooted)
@@ -90,27 +92,15 @@ def _nearest_by_filtering(points: Points, norm: Norm, centers: np.ndarray, roote
     return Nearest(exact.labels, exact.costs, exact.doubtful[0])
 
 
-def _nearest_by_screen(
-    points: Points, norm: Norm, centers: np.ndarray, rooted: bool, with_costs: bool
-) -> Nearest | None:
-    """None if a value is out of the screen's range."""
+def quantised_estimates(points: Points, norm: Norm, centers: np.ndarray) -> QuantisedEstimates | None:
+    """None if a screen would not pay, or if a centre is out of its range."""
+    if points.sparse or not (_screen_pays(points, centers) and Quantiser.suits(points, norm, len(centers))):
+        return None
     quantiser = Quantiser(points, len(centers))
     groups = CenterGroups(points, norm, centers, 1, quantiser)
     if not groups.update(centers, quantises=True):
         return None
     lengths, errors = np.sqrt(groups.words.view(np.float32)[:, SQUARE]), groups.words.view(np.float32)[:, ERROR]
     error_share = 1.001 * float((np.maximum(errors - 2 * LEAST_ERROR, 0) / np.maximum(lengths, 1e-30)).max())
-    steps_per_row, quantisation = search_steps(centers), quantiser.quantisation()
-    exact = _assignment(points, norm, centers, rooted, 2 * points.chunk_size(steps_per_row))
     paired = PairedDistances(points.rows, norm, centers)
-    task = AssignByScreen(
-        exact=exact,
-        paired=paired,
-        quantisation=quantisation,
-        panels=groups.quantised,
-        error_share=error_share,
-        margin=groups.groups.margin,
-        with_costs=with_costs,
-    )
-    points.run(task, exact.chunk_size, steps_per_row)
-    return None if quantisation.unusable[0] else Nearest(exact.labels, exact.costs, exact.doubtful[0])
+    return QuantisedEstimates(paired, quantiser.quantisation(), groups.quantised, error_share, groups.groups.margin)

@@ -5,7 +5,7 @@ import numpy as np
 from .._centers.metrics import Metric
 from .._data.arrays import FLOAT64, common_dtype
 from .._data.memory import require_memory
-from .._data.points import Points
+from .._data.points import SMALL, Points, ceil_div
 from .._data.sparse_points import as_points
 from .._data.validation import validate
 from .._distances.costs import all_costs
@@ -13,6 +13,7 @@ from .._distances.kernels.norms import Squared
 from .._distances.sparse import sizes
 from .._runtime.threads import Workers
 from .nearest import nearest
+from .several import least_of_tables, several_nearest
 
 
 def in_common_dtype(X: np.ndarray, centers: np.ndarray, metric: Metric, workers: Workers) -> tuple[Points, np.ndarray]:
@@ -74,6 +75,23 @@ def assign(
             zero_rows = suspects[~X[suspects].any(axis=1)]
         labels[zero_rows], distances[zero_rows] = 0, 1 / metric.cost_factor
     return labels, _to_metric(distances, metric, scale, dtype) if with_distances else distances[:0]
+
+
+def assign_several(
+    X: np.ndarray, centers: np.ndarray, metric: Metric, workers: Workers, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    if count > len(centers):
+        raise ValueError(f"n_nearest={count:,} is more than the number of centres, {len(centers):,}.")
+    require_memory(12.0 * len(X) * count, f"The {count:,} nearest centres of {len(X):,} rows")
+    points, centers = in_common_dtype(X, centers, metric, workers)
+    if metric.unit_rows and not centers.any(axis=1).all():
+        step = ceil_div(SMALL, len(centers))
+        tables = (transform(X[start : start + step], centers, metric, workers) for start in range(0, len(X), step))
+        return least_of_tables(tables, count)
+    dtype, (points, centers, scale, zero_rows) = points.dtype, in_range(points, centers)
+    labels, distances = several_nearest(points, metric.norm, centers, count, metric.rooted)
+    labels[zero_rows], distances[zero_rows] = np.arange(count), 1 / metric.cost_factor
+    return labels, _to_metric(distances, metric, scale, dtype)
 
 
 def transform(X: np.ndarray, centers: np.ndarray, metric: Metric, workers: Workers) -> np.ndarray:

@@ -25,7 +25,8 @@ class Quantiser:
     """Rounds points about a middle of the rows that outliers do not move."""
 
     def __init__(self, points: Points, n_clusters: int) -> None:
-        coarse = n_clusters * points.n_columns >= _INT8_FROM_PRODUCTS and points.n_columns >= _INT8_FROM_COLUMNS
+        many = n_clusters * points.n_columns >= _INT8_FROM_PRODUCTS
+        coarse = (many or points.source.itemsize == 1) and points.n_columns >= _INT8_FROM_COLUMNS
         self.digits = np.empty(0, DOT_DIGITS[-1 if coarse else 0])
         self.n_words, self._workers = DIGITS + ceil_div(points.n_columns * self.digits.itemsize, 4), points.workers
         self._origin = np.sort(points.gather(points.spread_positions(15)), axis=0)[7]

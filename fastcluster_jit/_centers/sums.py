@@ -6,11 +6,13 @@ import numpy as np
 
 from .._data.buffers import aligned_zeros
 from .._data.kernels.rows import TILE
-from .._data.points import Points, ceil_div, packed_bits
+from .._data.points import COPY_LIMIT, Points, ceil_div, packed_bits
 from .._runtime.threads import Workers
 from .kernels.recenter import CLUSTERS_PER_CHUNK, GIVEN, Recenter, has_cancelled
 from .kernels.sums import COUNT, JOINED, LEFT, SCATTER, WEIGHT, UpdateSums
 from .medians import select_medians
+
+_PARTS_FROM_ENTRIES = 2**16  # Fewer stay in cache, and are cheap to keep for each slab.
 
 
 class Sums(ABC):
@@ -123,11 +125,18 @@ class ClusterSums(AnchoredSums):
         if not n_moved:
             return 0.0
         steps = n_moved * (40 + self._n_columns)
-        # Each chunk has sums of its own, which must stay small beside the rows that it adds.
+        # Each slab has sums of its own, which must stay small beside the rows that it adds.
         affordable = max(2, points.size // (32 * n_clusters))
-        n_chunks = max(1, min(n_moved // (8 * n_clusters), steps // 50_000, max(16, steps // 10**7), affordable))
-        offsets = self.offsets[None] if n_chunks == 1 else aligned_zeros((n_chunks, *self.offsets.shape))
-        flows = np.zeros((n_chunks, 2, n_clusters, 3))
+        n_slabs = max(1, min(n_moved // (8 * n_clusters), steps // 50_000, max(16, steps // 10**7), affordable))
+        # Threads can also share out the clusters, though each must then look over all the labels.
+        n_parts = (
+            min(32, steps // (100_000 + 4 * points.size))
+            if self.anchors.size >= _PARTS_FROM_ENTRIES and points.n_bytes <= COPY_LIMIT
+            else 0
+        )
+        n_slabs, n_parts = (1, n_parts) if n_parts >= n_slabs else (n_slabs, 1)
+        offsets = self.offsets[None] if n_slabs == 1 else aligned_zeros((n_slabs, *self.offsets.shape))
+        flows = np.zeros((n_slabs, 2, n_clusters, 3))
         task = UpdateSums(
             rows=points.rows,
             weights=points.weights,
@@ -135,12 +144,15 @@ class ClusterSums(AnchoredSums):
             labels=self.labels,
             counted=self._counted,
             moved=moved,
+            n_parts=n_parts,
             sums=offsets,
             flows=flows,
         )
-        points.workers.run(task, n_chunks, steps + n_moved * points.reading_steps)
-        flows = flows[0] if n_chunks == 1 else flows.sum(axis=0)
-        if n_chunks > 1:
+        points.workers.run(task, n_slabs * n_parts, steps + n_moved * points.reading_steps)
+        if n_parts > 1:
+            self._counted[:] = self.labels[: points.size]
+        flows = flows[0] if n_slabs == 1 else flows.sum(axis=0)
+        if n_slabs > 1:
             self.offsets += offsets.sum(axis=0)
         self.totals += flows[JOINED]
         np.maximum(self.peaks, self.totals, out=self.peaks)

@@ -150,11 +150,11 @@ class Points:
         return self.size * self.n_columns * self.dtype.itemsize
 
     def may_copy(self, n_bytes: int) -> bool:
-        """Whether a working copy of this size is allowed. Bytes are never copied into anything wider."""
+        """Whether a working copy of this size is allowed. Narrow numbers are never copied into wider ones."""
         if n_bytes <= SMALL:
             return True
-        widens_bytes = self.source.itemsize == 1 and n_bytes > self.source.nbytes
-        return n_bytes <= COPY_LIMIT and not widens_bytes and not _is_memory_map(self.source)
+        widens = self.source.itemsize <= 2 and n_bytes > self.source.nbytes
+        return n_bytes <= COPY_LIMIT and not widens and not _is_memory_map(self.source)
 
     @property
     def reading_steps(self) -> int:

@@ -1,13 +1,13 @@
 """The bisecting k-means estimator."""
 
-import functools
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.arrays import as_parameter, as_weights, naming_columns
+from .._data.members import list_members
 from .._data.options import Seed, as_count, as_generator, as_non_negative, as_workers, choose
 from .._data.points import Points
 from .._distances.kernels.norms import Norm
@@ -15,21 +15,35 @@ from .._kmeans.problem import Problem
 from .._kmeans.settings import called_init
 from .._lloyd.lloyd import to_source_order
 from .._loop import Loop
-from .._tree.bisecting import Bisection, Tree, descend
+from .._tree.bisecting import Bisection
+from .._tree.branching import Brancher, Branching, Siblings, automatic_branches, plusplus_seeds, random_seeds
 from .._tree.splits import Splitter, plusplus_pairs, random_pairs
+from .._tree.trees import Tree, descend
 from .._warn import warn
 from .base import Shapes
 from .centers import CenterEstimator, check_unused_options, too_few_distinct_rows
 
-_SEEDERS = {"random": random_pairs, "k-means++": plusplus_pairs}
+_SEEDERS = {"random": (random_pairs, random_seeds), "k-means++": (plusplus_pairs, plusplus_seeds)}
 _BY_SIZE = {"biggest_inertia": False, "largest_cluster": True}
 
 
-def _users_pairs(
-    init: Any, problem: Problem, points: Points, norm: Norm, parents: np.ndarray, count: int, rng: np.random.Generator
-) -> np.ndarray:
-    clusters = np.split(points.source_rows(np.arange(points.size)), np.cumsum(np.bincount(parents))[:-1])
-    return np.array([problem.from_user(called_init(init, points.source[rows], 2, rng)) for rows in clusters])
+class _UsersInit(NamedTuple):
+    init: Any
+    problem: Problem
+
+    def _centers(self, points: Points, parents: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        members, ends = list_members(points, parents, len(counts))
+        clusters = zip(np.split(points.source_rows(members), ends[1:-1]), counts.tolist(), strict=True)
+        found = [called_init(self.init, points.source[rows], count, rng) for rows, count in clusters]
+        return np.concatenate(list(map(self.problem.from_user, found)))
+
+    def pairs(
+        self, points: Points, norm: Norm, parents: np.ndarray, count: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        return self._centers(points, parents, np.full(count, 2), rng).reshape(count, 2, -1)
+
+    def seeds(self, siblings: Siblings, rng: np.random.Generator) -> np.ndarray:
+        return self._centers(siblings.points, siblings.parents, siblings.counts, rng)
 
 
 class BisectingKMeans(CenterEstimator):
@@ -41,8 +55,11 @@ class BisectingKMeans(CenterEstimator):
     ----------
     n_clusters : int, default=8
     metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
+    n_branches : int or "auto", default=2
+        The most parts that a cluster is cut into. With more than 2, the tree grows a level at a time, and clusters
+        get parts in proportion to their costs. "auto" makes about two levels, which is quickest for a large k.
     init : {"random", "k-means++"} or callable, default="random"
-        How each cut begins. A callable is called as ``init(rows, 2, random_state=...)``.
+        How each cut begins. A callable is called as ``init(rows, n_parts, random_state=...)``.
     n_init : int, default=1
         Starts to try for each cut.
     random_state : int, Generator, RandomState or None, default=None
@@ -52,6 +69,7 @@ class BisectingKMeans(CenterEstimator):
         Show a progress bar.
     tol : float, default=1e-4
         A cut ends when its centres' squared shifts average at most this share of their rows' mean squared distance.
+        With more than two branches, a level ends when an iteration saves less than ``2 * sqrt(tol)`` of its cost.
     copy_x : bool, default=True
     algorithm : {"lloyd", "elkan"}, default="lloyd"
         These two have no effect, and `X` is never changed.
@@ -78,6 +96,7 @@ class BisectingKMeans(CenterEstimator):
         n_clusters: int = 8,
         *,
         metric: str = "euclidean",
+        n_branches: int | str = 2,
         init: str | Callable[..., ArrayLike] = "random",
         n_init: int = 1,
         random_state: Seed = None,
@@ -91,6 +110,7 @@ class BisectingKMeans(CenterEstimator):
     ) -> None:
         self.n_clusters = n_clusters
         self.metric = metric
+        self.n_branches = n_branches
         self.init = init
         self.n_init = n_init
         self.random_state = random_state
@@ -108,16 +128,24 @@ class BisectingKMeans(CenterEstimator):
         check_unused_options(self)
         n_clusters = as_count(self.n_clusters, "n_clusters")
         metric, workers = self._metric(), as_workers(self.n_threads)
-        seeder = None if callable(self.init) else choose(self.init, "init", _SEEDERS)
+        automatic = isinstance(self.n_branches, str) and self.n_branches == "auto"
+        n_branches = automatic_branches(n_clusters) if automatic else as_count(self.n_branches, "n_branches", 2)
+        seeders = None if callable(self.init) else choose(self.init, "init", _SEEDERS)
         limits = as_count(self.n_init, "n_init"), as_non_negative(self.tol, "tol"), as_count(self.max_iter, "max_iter")
         by_size, rng = choose(self.bisecting_strategy, "bisecting_strategy", _BY_SIZE), as_generator(self.random_state)
         with self._progress() as progress:
             matrix = self._matrix(X)
             weights = as_weights(sample_weight, len(matrix))
-            problem = Problem(matrix, weights, metric, n_clusters, workers, keep_rows=seeder is None)
-            seed = seeder or functools.partial(_users_pairs, self.init, problem)
-            splitter = Splitter(metric.norm, problem.rule(metric.center_rule), seed, *limits, by_size, rng)
-            solver = Bisection(problem.points, splitter, n_clusters, problem.inertia)
+            problem = Problem(matrix, weights, metric, n_clusters, workers, keep_rows=seeders is None)
+            pairs, seeds = seeders or (_UsersInit(self.init, problem).pairs, _UsersInit(self.init, problem).seeds)
+            norm, rule = metric.norm, problem.rule(metric.center_rule)
+            solver: Bisection | Branching
+            if n_branches == 2:
+                splitter = Splitter(norm, rule, pairs, *limits, by_size, rng)
+                solver = Bisection(problem.points, splitter, n_clusters, problem.inertia)
+            else:
+                brancher = Brancher(norm, rule, seeds, *limits, by_size, rng)
+                solver = Branching(problem.points, brancher, n_clusters, n_branches, problem.inertia)
             Loop([lambda: solver], solver.most_steps).run(progress)
 
         tree, labels, centers, sizes = solver.model()
@@ -137,14 +165,21 @@ class BisectingKMeans(CenterEstimator):
         return descend(matrix, self._tree, self._metric(), as_workers(self.n_threads))
 
     def _state(self) -> dict[str, Any]:
-        return {"tree_centers": self._tree.centers, "tree_children": self._tree.children}
+        return {
+            "tree_centers": self._tree.centers,
+            "tree_children": self._tree.children,
+            "tree_widths": self._tree.widths,
+        }
 
     def _restored_state(self, state: dict[str, Any], shapes: Shapes) -> dict[str, Any]:
         centers, children = state["tree_centers"], state["tree_children"]
         as_parameter(centers, "tree_centers", (len(children), self.n_features_in_))
         nodes, n_clusters = np.arange(len(children)), len(self.cluster_centers_)
+        widths = state.get("tree_widths")
+        counts = np.where(children < 0, 0, 2) if widths is None else as_parameter(widths, "tree_widths", children.shape)
         # Children come after their parent, so every descent ends.
-        sound = np.where(children < 0, ~children < n_clusters, (nodes < children) & (children < len(children) - 1))
+        forks = (nodes < children) & (counts >= 1) & (children + counts <= len(children))
+        sound = np.where(children < 0, (~children < n_clusters) & (counts == 0), forks)
         if not (children.ndim == 1 and len(children) and sound.all()):
             raise ValueError("tree_children does not describe a tree")
-        return {"_tree": Tree(centers, children.astype(np.int32))}
+        return {"_tree": Tree(centers, children.astype(np.int32), None if widths is None else widths.astype(np.int32))}

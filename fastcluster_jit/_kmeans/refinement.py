@@ -11,6 +11,7 @@ from .._lloyd.fused import FusedLloyd, can_fuse
 from .._lloyd.lloyd import Lloyd
 from .._seeding.coresets import as_sample, draw_coreset, sample_size
 from .._seeding.plusplus import Seeder, merge_equal_directions, plusplus_rows
+from .neighbours import NeighbourLloyd, has_many_centers
 from .swaps import swap_centers
 from .thorough import search_thoroughly
 
@@ -76,10 +77,22 @@ class Recipe(NamedTuple):
         centers = seed(self.layout, self.n_clusters, self.rng)
         return Start(merge_equal_directions(centers) if self.layout.points.unit else centers)
 
+    def takes_approximate_steps(self, seed: Seeder) -> bool:
+        points = self.layout.points
+        suits = seed is plusplus_rows and self.descends and not points.sparse
+        return suits and has_many_centers(points.size, points.n_columns, self.n_clusters)
+
+    def approximate_lloyd(self) -> NeighbourLloyd:
+        return NeighbourLloyd(
+            self.layout.points, self.layout.norm, self.rule, self.n_clusters, self.tol or 1e-4, self.rng
+        )
+
     def automatic(self, seed: Seeder) -> Start:
         """On many rows, the search comes first and runs on a sample. Otherwise it follows convergence."""
         if self.layout.points.sparse and self.layout.points.n_columns > _MOST_SPARSE_COLUMNS:
             return self.plain(seed)
+        if self.takes_approximate_steps(seed):
+            return Start(self.approximate_lloyd().run(self.max_iter).centers)
         small = self.on_sample()
         if small is None:
             return Start(self.plain(seed).centers, self.short_search)

@@ -21,9 +21,10 @@ from .._runtime.threads import Workers
 from .._seeding import plusplus
 from .._seeding.pass_samples import draw_sample
 from .._warn import warn
+from .neighbours import has_many_centers
 from .problem import Clustering, Problem, Units
 from .refinement import REFINEMENTS, Recipe, Start
-from .solver import KMeansSolver, RefiningSolver
+from .solver import ApproximateSolver, KMeansSolver, RefiningSolver
 
 _SEEDERS = {"k-means++": plusplus.plusplus_rows, "random": plusplus.random_rows}
 _SIDE_BY_SIDE_FROM = 300_000  # Products of rows, columns and clusters. With fewer, a start mostly holds Python's lock.
@@ -132,8 +133,11 @@ class KMeansSettings(NamedTuple):
             given = self.given_centers
             return problem.from_user(called_init(self.users_init, X, n_clusters, rng) if given is None else given)
 
-        def solver(recipe: Recipe) -> RefiningSolver:
-            return RefiningSolver(problem, recipe, self.refinement(recipe, self.seeder or users_centers))
+        def solver(recipe: Recipe) -> KMeansSolver:
+            seed = self.seeder or users_centers
+            if self.refinement is Recipe.automatic and self.tol > 0 and recipe.takes_approximate_steps(seed):
+                return ApproximateSolver(problem, recipe)
+            return RefiningSolver(problem, recipe, self.refinement(recipe, seed))
 
         recipes, n_threads = [recipe] * self.n_starts, 1
         if self._starts_are_independent(problem):
@@ -155,9 +159,14 @@ class KMeansSettings(NamedTuple):
         """Starts and searches run on a sample of all the blocks. The best then converges on every row."""
         metric, centers = self.metric, self.given_centers
         passes, scale = given.in_range(centers)
+        automatic = self.refinement is Recipe.automatic and self.seeder is plusplus.plusplus_rows and self.descends
+        # With many centres a pass is dear, so the sample is large and the passes are few.
+        many = automatic and has_many_centers(passes.size, passes.n_columns, self.n_clusters)
         if centers is None or self.is_thorough:
-            sample = draw_sample(passes, metric.norm, self.n_clusters, self.rng)
+            sample = draw_sample(passes, metric.norm, self.n_clusters, self.rng, large=many)
             centers = self.loop(*sample).run().solver.model().centers
         units = Units(metric, passes, scale, passes.source_dtype, weighted, passes.zero_row_weight)
         arguments = passes, metric.norm, units.rule(self.rule), units.from_user(centers), self.tol, self.descends
-        return Loop([lambda: KMeansSolver(units, PassLloyd(*arguments))], self.max_iter)
+        return Loop(
+            [lambda: KMeansSolver(units, PassLloyd(*arguments, least_gain=many * self.tol**0.5))], self.max_iter
+        )

@@ -1,7 +1,10 @@
 """One start of a k-means fit: Lloyd's algorithm, a search when that first converges, and Lloyd's algorithm again."""
 
+import functools
+
+from .._assignment.small import OnePassAssigner
 from .._lloyd.fused import FusedLloyd
-from .._lloyd.lloyd import LloydSteps
+from .._lloyd.lloyd import Lloyd, LloydSteps
 from .._loop import Solver
 from .problem import Clustering, Units
 from .refinement import Recipe, Search, Start
@@ -81,3 +84,28 @@ class RefiningSolver(KMeansSolver):
             self.lloyd = self._recipe._replace(tol=fused.tol).lloyd(fused.previous_centers)
             return max(count - 1, 0)
         return count
+
+
+class ApproximateSolver(KMeansSolver):
+    """For many centres. Its iterations are approximate, and all that it reports comes from an exact assignment."""
+
+    def __init__(self, units: Units, recipe: Recipe) -> None:
+        self._units, self._recipe, self._steps = units, recipe, recipe.approximate_lloyd()
+
+    @functools.cached_property
+    def lloyd(self) -> Lloyd:  # type: ignore[override]
+        layout, recipe = self._recipe.layout, self._recipe
+        return Lloyd(OnePassAssigner(layout.points, layout.norm), recipe.rule, self._steps.centers, recipe.tol)
+
+    def advance(self, n: int, last: bool) -> int:
+        if self._steps.converged:
+            return super().advance(n, last)
+        vars(self).pop("lloyd", None)
+        count = self._steps.advance(n, last)
+        # Only exact steps can tell whether a cluster must stay empty.
+        self.converged = self._steps.converged and bool(self.lloyd.cluster_weights().all())
+        return count if self.converged or count == n else count + super().advance(n - count, last)
+
+    def objective(self) -> float:
+        """A progress bar does not cause exact assignments."""
+        return self._units.inertia(self.loss() if "lloyd" in vars(self) else self._steps.loss())

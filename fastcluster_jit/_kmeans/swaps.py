@@ -16,7 +16,7 @@ _LONG_SHOT = 0.55
 _MOST_LONG_SHOT_COLUMNS = 16
 
 
-def _pair_up(estimates: SwapEstimates, least_ratio: float) -> list[tuple[int, int]]:
+def pair_up(estimates: SwapEstimates, least_ratio: float) -> list[tuple[int, int]]:
     """Swaps of a centre to remove and a cluster to split, best first, that do not touch each other."""
     gains, losses, neighbours = (values.tolist() for values in estimates[1:])
     swaps, busy, inherits = [], set[int](), set[int]()
@@ -43,14 +43,14 @@ def _pair_up(estimates: SwapEstimates, least_ratio: float) -> list[tuple[int, in
 
 
 def swap_centers(run: Run, rng: np.random.Generator) -> Run:
-    """EvaluateTrials batches of swaps, each with a few steps of repair, and keep those that lower the cost."""
+    """Try batches of swaps, each with a few steps of repair, and keep those that lower the cost."""
     n_clusters = batch_limit = len(run.centers)
     n_letdowns, estimates, loss = 0, None, run.loss()
     cheap = run.is_fused
     patience, long_shots = 3 if cheap else 2, cheap or run.centers.shape[1] <= _MOST_LONG_SHOT_COLUMNS
     for _ in range(_MOST_ROUNDS if n_clusters > 1 and loss > 0 else 0):
         halves, gains, losses, _ = estimates = estimates or estimate_swaps(run, rng)
-        swaps = _pair_up(estimates, _LONG_SHOT if long_shots else 1)
+        swaps = pair_up(estimates, _LONG_SHOT if long_shots else 1)
         n_sure = sum(gains[split] > losses[removed] for removed, split in swaps)
         swaps = swaps[: min(n_sure, batch_limit) or 1]
         if not swaps:

@@ -81,11 +81,25 @@ class PassLloyd(LloydSteps):
     sums: PassSums
 
     def __init__(
-        self, passes: Passes, norm: Norm, rule: CenterRule, centers: np.ndarray, tol: float, descends: bool
+        self,
+        passes: Passes,
+        norm: Norm,
+        rule: CenterRule,
+        centers: np.ndarray,
+        tol: float,
+        descends: bool,
+        least_gain: float = 0,
     ) -> None:
-        self._passes, self._norm = passes, norm
+        """It also stops once a pass saves less than the share `least_gain` of the cost."""
+        self._passes, self._norm, self._least_gain = passes, norm, least_gain
         centers = np.array(centers, passes.dtype, order="C")
         super().__init__(PassSums(passes, norm, centers), rule, centers, tol, descends)
+
+    def step(self, last: bool) -> None:
+        before = self.loss()
+        super().step(last)
+        if self._least_gain and self.sums.counts.all():
+            self.converged |= before - self.loss() < self._least_gain * before
 
     def _adopt(self, centers: np.ndarray, count_moves: bool) -> float:
         return self.sums.count_rows(centers, self.centers if count_moves else None) / self._passes.total_weight

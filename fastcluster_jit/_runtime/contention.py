@@ -4,7 +4,7 @@ from time import perf_counter_ns
 
 _MOST_CREDIT = 10_000_000  # Nanoseconds, here and below. Gains up to this excuse a hiccup on an idle machine.
 _FIRST_CREDIT = 500_000
-_REST_PER_LOSS = 16  # So trying again costs no more than one part in this many.
+_REST_PER_LOSS = 32  # So trying again costs no more than one part in this many.
 _LONGEST_REST = 2_000_000_000
 
 

@@ -7,21 +7,16 @@ and each split waits until its turn does come.
 import heapq
 import itertools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from .._assignment.prediction import in_common_dtype, in_range
-from .._centers.metrics import Metric
 from .._centers.sparse_sums import sums_of
 from .._data.members import list_members
 from .._data.points import NO_INDEX, Points
-from .._distances.costs import paired_costs, paired_distances, rounding_cost, side_steps
-from .._distances.kernels.norms import Norm
+from .._distances.costs import paired_costs, rounding_cost
 from .._loop import StepSolver
-from .._runtime.threads import Workers
-from .kernels.descend import Descend
 from .splits import Splitter
+from .trees import Leaves, Tree
 
 _SOON = 1 / 3  # A cluster's turn may soon come if its score is this share of the best.
 _MOST_FAILURES = 3
@@ -35,25 +30,6 @@ class _Node:
         self.positions, self.center, self.cost, self.weight = positions, center, cost, weight
         self.halves: tuple[_Node, _Node] | None = None
         self.n_failures = 0
-
-
-class Tree(NamedTuple):
-    centers: np.ndarray  # For each node. The root is first.
-    children: np.ndarray  # See `Descend`.
-
-    def descend(self, points: Points, norm: Norm) -> np.ndarray:
-        steps_per_row = len(self.children).bit_length() * (15 + side_steps(points))
-        chunk_size, labels = points.chunk_size(steps_per_row), np.empty(points.size, np.int32)
-        task = Descend(paired_distances(points, norm, self.centers), self.children, chunk_size, labels)
-        points.run(task, chunk_size, steps_per_row)
-        return labels
-
-
-class Leaves(NamedTuple):
-    tree: Tree
-    labels: np.ndarray  # By position.
-    centers: np.ndarray
-    weights: np.ndarray
 
 
 class Bisection(StepSolver[Leaves]):
@@ -147,14 +123,10 @@ class Bisection(StepSolver[Leaves]):
         labels = np.empty(self.points.size, np.int32)
         for label, leaf in enumerate(leaves):
             labels[leaf.positions] = label
-        n_missing = self._n_clusters - len(leaves)
-        centers = np.array([leaf.center for leaf in leaves + leaves[:1] * n_missing])
-        weights = np.array([leaf.weight for leaf in leaves] + [0.0] * n_missing)
-        return Leaves(Tree(np.array([node.center for node in self._nodes]), children), labels, centers, weights)
-
-
-def descend(X: np.ndarray, tree: Tree, metric: Metric, workers: Workers) -> np.ndarray:
-    points, centers, _, zero_rows = in_range(*in_common_dtype(X, tree.centers, metric, workers))
-    labels = tree._replace(centers=centers).descend(points, metric.norm)
-    labels[zero_rows] = 0
-    return labels
+        tree, centers = (
+            Tree(np.array([node.center for node in self._nodes]), children),
+            [leaf.center for leaf in leaves],
+        )
+        return Leaves.padded(
+            tree, labels, np.array(centers), np.array([leaf.weight for leaf in leaves]), self._n_clusters
+        )

@@ -105,21 +105,22 @@ class Splitter(NamedTuple):
         for _ in range(self.n_starts):
             halves = self.seed(points, self.norm, parents, count, self.rng)
             splits = self._two_means(points, parents, self._begun_on_sample(points, parents, halves, tol), tol)
-            best = splits if best is None else best.or_better(splits)
+            best = splits if best is None else best.or_better(splits, np.full(count, 2))
         assert best is not None
         return best
 
 
 class Splits(NamedTuple):
     labels: np.ndarray
-    centers: np.ndarray  # These three are by half.
+    centers: np.ndarray  # These three are by child.
     costs: np.ndarray
     weights: np.ndarray
     n_iter: int
 
-    def or_better(self, other: Splits) -> Splits:
-        own, rival = (splits.costs.reshape(-1, 2).sum(axis=1) for splits in (self, other))
-        better = (rival < own * (1 - 1e-6)).repeat(2)
+    def or_better(self, other: Splits, counts: np.ndarray) -> Splits:
+        """For each parent, which has so many children, the better of its two splits."""
+        own, rival = (np.add.reduceat(splits.costs, np.cumsum(counts) - counts) for splits in (self, other))
+        better = (rival < own * (1 - 1e-6)).repeat(counts)
         masks = better[self.labels], better[:, None], better, better
         parts = (np.where(mask, new, old) for mask, new, old in zip(masks, other[:4], self[:4], strict=True))
         return Splits._make([*parts, max(self.n_iter, other.n_iter)])

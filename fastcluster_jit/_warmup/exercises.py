@@ -15,6 +15,7 @@ from .._io.streams import from_chunks
 
 # Rows, columns and clusters that reach a small problem, a sample, boxes, bounds, and bounds with each screen.
 _SHAPES = ((64, 2, 2), (2**16, 2, 64), (2048, 16, 256), (2048, 600, 2), (2048, 600, 16), (2048, 256, 128))
+_MANY_CENTERS = 2048, 768, 768
 
 
 class Exercise(NamedTuple):
@@ -39,7 +40,8 @@ def _assign(exercise: Exercise) -> None:
     # One pass by the tile, by boxes, and with each screen.
     for n_rows, n_columns in [(4, 2)] if exercise.sparse else [(4, 2), (2**15, 2), (2**14, 60), (2048, 600)]:
         centers = exercise._replace(sparse=False).rows(512, n_columns)
-        assign(exercise.rows(n_rows, n_columns), centers, **exercise.options)
+        for n_nearest in (None, 2):
+            assign(exercise.rows(n_rows, n_columns), centers, n_nearest=n_nearest, **exercise.options)
     model = KMeans(2, **exercise.options)
     model.cluster_centers_, model.n_features_in_ = centers[:2, :2].copy(), 2
     model.transform(exercise.rows(4, 2))
@@ -47,7 +49,7 @@ def _assign(exercise: Exercise) -> None:
 
 def _kmeans(exercise: Exercise) -> None:
     options: dict[str, Any] = exercise.options | {"random_state": 0}
-    for n_rows, n_columns, n_clusters in _SHAPES[:2] if exercise.sparse else _SHAPES:
+    for n_rows, n_columns, n_clusters in _SHAPES[:2] if exercise.sparse else (*_SHAPES, _MANY_CENTERS):
         KMeans(n_clusters, **options).fit(exercise.rows(n_rows, n_columns))
     if not exercise.sparse:
         KMeans(2, **options).fit(exercise.rows(1024, 2).repeat(64, axis=0))
@@ -62,7 +64,8 @@ def _minibatch(exercise: Exercise) -> None:
 
 def _bisecting(exercise: Exercise) -> None:
     rows = exercise.rows(512, 2)
-    BisectingKMeans(40, random_state=0, **exercise.options).fit(rows).predict(rows)
+    for n_branches in (2, 4):
+        BisectingKMeans(40, n_branches=n_branches, random_state=0, **exercise.options).fit(rows).predict(rows)
 
 
 def _silhouette(exercise: Exercise) -> None:

@@ -31,9 +31,12 @@ def distances(X: ArrayLike, centers: ArrayLike, metric: str = "euclidean") -> np
     return costs(X, centers, metric) ** (0.5 if metric == "euclidean" else 1)
 
 
-def assign(X: ArrayLike, centers: ArrayLike, *, metric: str = "euclidean") -> tuple[np.ndarray, np.ndarray]:
+def assign(
+    X: ArrayLike, centers: ArrayLike, *, metric: str = "euclidean", n_nearest: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     table = distances(X, centers, metric)
-    return table.argmin(axis=1), table.min(axis=1)
+    ranks = 0 if n_nearest is None else slice(n_nearest)
+    return table.argsort(axis=1, kind="stable")[:, ranks], np.sort(table, axis=1)[:, ranks]
 
 
 def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:

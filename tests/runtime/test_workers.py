@@ -94,10 +94,10 @@ def test_threads_rest_after_they_lose_time_and_for_longer_each_time(monkeypatch)
             now[0] += 1_000_000
         return (now[0] - began) // 1_000_000
 
-    assert [rest_after(100_000, 4_600_000) for _ in range(7)] == [64, 128, 256, 512, 1024, 2000, 2000]
+    assert [rest_after(100_000, 4_600_000) for _ in range(7)] == [128, 256, 512, 1024, 2000, 2000, 2000]
     assert rest_after(40_000_000, 20_000_000) == 0
     assert rest_after(100_000, 4_600_000) == 0  # The gain before it excuses a hiccup.
-    assert rest_after(100_000, 9_600_000) == 64
+    assert rest_after(100_000, 9_600_000) == 128
 
 
 @pytest.mark.parametrize(("steps", "n_pool_calls"), [(1e7, 0), (1.5e8, 1)])

@@ -9,7 +9,7 @@ from ..._runtime.helpers import helper, record
 from ..._runtime.lists import append_bits
 from ..._runtime.scratch import Scratch, empty
 from ..._simd.across import sum_lanes
-from ..._simd.lanes import cast, multiply_add
+from ..._simd.lanes import bits, cast, multiply_add
 from ..._simd.memory import load, registers, store
 
 COUNT, WEIGHT, SCATTER = range(3)
@@ -49,21 +49,32 @@ class UpdateSums(NamedTuple):
     weights: np.ndarray  # Empty if all are 1.
     centers: np.ndarray  # (k, padded d) float64.
     labels: np.ndarray
-    counted: np.ndarray  # The cluster whose sums hold each row, or -1. It is brought up to date.
+    counted: np.ndarray  # The cluster whose sums hold each row, or -1. With one part, it is brought up to date.
     moved: np.ndarray  # A bit for each row to move.
-    sums: np.ndarray  # (n_chunks, k, padded d): the net change.
-    flows: np.ndarray  # (n_chunks, 2, k, 3): COUNT, WEIGHT and SCATTER of what JOINED and, negated, LEFT.
+    n_parts: int  # A chunk is one part of the clusters, for one slab of the rows.
+    sums: np.ndarray  # (n_slabs, k, padded d): the net change.
+    flows: np.ndarray  # (n_slabs, 2, k, 3): COUNT, WEIGHT and SCATTER of what JOINED and, negated, LEFT.
 
     def run(self, chunk: int, scratch: Scratch) -> None:
-        rows, sums, flows = self.rows, self.sums[chunk], self.flows[chunk]
+        slab, part = chunk // self.n_parts, chunk % self.n_parts
+        low, high = len(self.centers) * part // self.n_parts, len(self.centers) * (part + 1) // self.n_parts
+        rows, sums, flows = self.rows, self.sums[slab], self.flows[slab]
         positions, matrix = rows.open(_BATCH, scratch)
         movers = empty(scratch, _BATCH + 16, np.int32)
-        tile, stop = len(self.moved) * chunk // len(self.sums), len(self.moved) * (chunk + 1) // len(self.sums)
+        tile, stop = len(self.moved) * slab // len(self.sums), len(self.moved) * (slab + 1) // len(self.sums)
         while tile < stop:
             count = 0
             while tile < stop and count < TILE:
-                if self.moved[tile]:
-                    count = append_bits(movers, count, tile * TILE, self.moved[tile])
+                moved = self.moved[tile]
+                if moved and self.n_parts > 1:
+                    n_left = rows.size - tile * TILE
+                    olds, news = (
+                        load(self.counted, tile * TILE, TILE, n_left),
+                        load(self.labels, tile * TILE, TILE, n_left),
+                    )
+                    moved &= bits(((olds >= low) & (olds < high)) | ((news >= low) & (news < high)))
+                if moved:
+                    count = append_bits(movers, count, tile * TILE, moved)
                 tile += 1
             store(positions, 0, load(movers, 0, _BATCH))
             rows.locate(positions, count, matrix)
@@ -73,7 +84,9 @@ class UpdateSums(NamedTuple):
                 position, row = movers[at], positions[at]
                 weight = weight_at(self.weights, position)
                 old, new = self.counted[position], self.labels[position]
-                self.counted[position] = new
-                add_row(matrix, row, 1.0, weight, self.centers, new, sums, flows[JOINED, new])
-                if old >= 0:
+                if self.n_parts == 1:
+                    self.counted[position] = new
+                if low <= new < high:
+                    add_row(matrix, row, 1.0, weight, self.centers, new, sums, flows[JOINED, new])
+                if low <= old < high:
                     add_row(matrix, row, -1.0, weight, self.centers, old, sums, flows[LEFT, old])

@@ -37,6 +37,8 @@ class EstimateSwaps(NamedTuple):
     norm: Squared
     unit: bool  # Whether centres are normalised means.
     labels: np.ndarray
+    members: np.ndarray  # As `list_members` gives them, or empty. With them, it estimates only splits.
+    ends: np.ndarray
     centers: np.ndarray
     sizes: np.ndarray  # Each cluster's weight.
     thresholds: np.ndarray  # The first cut is across the row at which the cluster's running cost passes this.
@@ -48,7 +50,7 @@ class EstimateSwaps(NamedTuple):
     def located(self, members: np.ndarray, first: int, positions: np.ndarray, matrix: np.ndarray) -> int:
         count = min(TILE, len(members) - first)
         store(positions, 0, load(members, first, TILE, count))
-        self.rows.locate(positions, TILE, matrix)
+        self.rows.locate(positions, (count + 15) & -16, matrix)
         return count
 
     def remove(self, cluster: int, members: np.ndarray, work: _Workspace, scratch: Scratch) -> None:
@@ -145,11 +147,15 @@ class EstimateSwaps(NamedTuple):
             self.gains[cluster] = scale * share * (1 - share) * gap
 
     def run(self, cluster: int, scratch: Scratch) -> None:
-        size, count = self.rows.size, 0
-        members, (positions, matrix) = empty(scratch, size + TILE, np.int32), self.rows.open(TILE, scratch)
+        positions, matrix = self.rows.open(TILE, scratch)
         work = _Workspace(positions, matrix, empty(scratch, TILE, matrix.dtype), empty(scratch, TILE + 16, np.int32))
-        for start in range(0, size, TILE):
-            count = append_bits(members, count, start, members_of(self.labels, start, size, cluster))
-        if len(self.centers) > 1:
-            self.remove(cluster, members[:count], work, scratch)
-        self.split(cluster, members[:count], work, scratch)
+        if len(self.members):
+            members = self.members[self.ends[cluster] : self.ends[cluster + 1]]
+        else:
+            size, count, members = self.rows.size, 0, empty(scratch, self.rows.size + TILE, np.int32)
+            for start in range(0, size, TILE):
+                count = append_bits(members, count, start, members_of(self.labels, start, size, cluster))
+            members = members[:count]
+            if len(self.centers) > 1:
+                self.remove(cluster, members, work, scratch)
+        self.split(cluster, members, work, scratch)

@@ -14,7 +14,7 @@ class Descend(NamedTuple):
     """Takes each row down a tree of centres, to the nearer child at each fork."""
 
     paired: Any
-    children: np.ndarray  # For each node: its first child, beside which the second lies; or ~label at a leaf.
+    children: np.ndarray  # See `Tree`.
     chunk_size: int
     labels: np.ndarray
 
