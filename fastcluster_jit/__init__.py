@@ -9,7 +9,15 @@ lazy from . import reference as reference
 lazy from ._estimators.gaussians import MixtureStep
 lazy from ._estimators.kmeans import KMeansStep
 lazy from ._estimators.selection import Selection, select_k
-lazy from ._functions import assign, guess_k, kmeans_plusplus, responsibilities, silhouette_samples, silhouette_score
+lazy from ._functions import (
+    assign,
+    guess_k,
+    k_means_batch,
+    kmeans_plusplus,
+    responsibilities,
+    silhouette_samples,
+    silhouette_score,
+)
 lazy from ._io.files import scan
 lazy from ._io.streams import Stream, from_chunks
 lazy from ._scikit_learn import (
@@ -39,6 +47,7 @@ __all__ = [
     "from_chunks",
     "guess_k",
     "k_means",
+    "k_means_batch",
     "kmeans_plusplus",
     "load",
     "responsibilities",

@@ -1,6 +1,8 @@
 """The functions for hot loops. They never import scikit-learn."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,6 +28,15 @@ from ._gaussians.covariances import COVARIANCE_TYPES
 from ._gaussians.model import Gaussians, as_factors, as_mixing_weights
 from ._kmeans.problem import Problem
 from ._seeding import plusplus
+from ._warn import warn
+lazy from ._batch.assigning import assign_each
+lazy from ._batch.fitting import fit_each
+lazy from ._batch.inputs import Batch
+lazy from ._kmeans.settings import KMeansSettings
+
+
+def _axes_of(values: Any) -> int:
+    return 1 + _axes_of(values[0]) if isinstance(values, list | tuple) and values else getattr(values, "ndim", 0)
 
 
 @naming_columns
@@ -43,6 +54,7 @@ def assign(
     ----------
     X : array or sparse matrix of shape (n_samples, n_features)
     centers : array of shape (n_clusters, n_features)
+        With a leading axis of problems, `X` is as in `k_means_batch`, and the results are by problem too.
     metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
     n_nearest : int or None, default=None
         With a number, both results have shape (n_samples, n_nearest), nearest first.
@@ -56,14 +68,75 @@ def assign(
         Euclidean distances (not squared), L1 distances, or one minus the cosine. They are float32
         if `X` and `centers` both are.
     """
+    chosen, count = choose(metric, "metric", METRICS), None if n_nearest is None else as_count(n_nearest, "n_nearest")
+    if _axes_of(centers) == 3:
+        batch = Batch(X)
+        return assign_each(batch, batch.centers(centers, "centers"), chosen, as_workers(n_threads), count)
     matrix = as_matrix(X, sparse=True)
-    chosen = choose(metric, "metric", METRICS)
     if not isinstance(centers, np.ndarray):
         require_same_order(names_of(X), centers, "centers")
     comparison = matrix, as_centers(centers, "centers", matrix), chosen, as_workers(n_threads)
-    if n_nearest is None:
-        return prediction.assign(*comparison)
-    return prediction.assign_several(*comparison, as_count(n_nearest, "n_nearest"))
+    return prediction.assign(*comparison) if count is None else prediction.assign_several(*comparison, count)
+
+
+def k_means_batch(
+    X: ArrayLike | Sequence[ArrayLike],
+    n_clusters: int,
+    *,
+    metric: str = "euclidean",
+    sample_weight: Any = None,
+    center: str = "auto",
+    init: Any = "k-means++",
+    n_init: int | str = "auto",
+    max_iter: int = 300,
+    tol: float = 1e-4,
+    refine: str | None = "auto",
+    random_state: Seed = None,
+    n_threads: int | None = None,
+) -> tuple[np.ndarray, Any, np.ndarray]:
+    """Solve many independent k-means problems at once.
+
+    A problem's answer depends neither on the threads nor on the other problems. One with fewer distinct rows than
+    `n_clusters` gets a centre on each, and its other centres have no rows.
+
+    Parameters
+    ----------
+    X : array of shape (n_problems, n_samples, n_features), or a list of matrices with the same columns
+        An array may have any strides, and is not copied.
+    n_clusters : int
+    sample_weight : array of shape (n_problems, n_samples) or (n_samples,), or a list of arrays, default=None
+    init : {"k-means++", "random"}, callable, or array of shape (n_problems, n_clusters, n_features)
+        One array of shape (n_clusters, n_features) starts every problem.
+    metric, center, n_init, max_iter, tol, refine, random_state, n_threads
+        As in `KMeans`. With ``init="random"``, a callable, ``refine="thorough"`` or Manhattan means, problems are
+        fitted one after another.
+
+    Returns
+    -------
+    centers : array of shape (n_problems, n_clusters, n_features)
+    labels : int32 array of shape (n_problems, n_samples), or a list of arrays if `X` is a list
+    inertias : array of shape (n_problems,)
+    """
+    batch, n_clusters = Batch(X), as_count(n_clusters, "n_clusters")
+    starts = None if isinstance(init, str | None) or callable(init) else batch.centers(init, "init", n_clusters)
+    settings = KMeansSettings.checked(
+        batch.n_columns,
+        n_clusters=n_clusters,
+        metric=metric,
+        center=center,
+        init=init if starts is None else starts[0],
+        n_init=n_init,
+        refine=refine,
+        tol=tol,
+        max_iter=max_iter,
+        random_state=random_state,
+        n_threads=n_threads,
+    )
+    centers, labels, inertias, outcomes = fit_each(batch, batch.weights(sample_weight), settings, starts)
+    if outcomes.any() and settings.tol > 0:
+        late = f"{np.count_nonzero(outcomes):,} of {len(outcomes):,} problems, such as problem {outcomes.argmax()},"
+        warn(f"{late} did not converge within max_iter={max_iter}. Raise max_iter or tol.", UserWarning)
+    return centers, batch.by_problem(labels), inertias
 
 
 @naming_columns

@@ -31,7 +31,7 @@ def test_warmup_leaves_nothing_to_compile():
             for kind in ("tied", "spherical"):
                 fcj.GaussianMixture(3, covariance_type=kind, max_iter=3, tol=0).fit(X).predict_proba(X)
             fcj.BayesianGaussianMixture(3, max_iter=2, tol=0).fit(X)
-        fcj.KMeans(800, metric="manhattan", max_iter=9).fit(X), fcj.KMeans(800, metric="cosine").fit(X)
+        fcj.KMeans(800, metric="manhattan", max_iter=9, tol=0).fit(X), fcj.KMeans(800, metric="cosine").fit(X)
         print(signatures.in_use() - compiled)
     """
     assert run_python(code) == "set()"

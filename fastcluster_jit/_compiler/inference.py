@@ -11,6 +11,8 @@ from numba.core.registry import cpu_target
 from numba.core.rewrites.static_getitem import RewriteConstGetitems
 from numba.core.ssa import reconstruct_ssa
 
+from .records import RecordType, made_by
+
 _SCALARS = types.Number, types.Boolean
 
 
@@ -29,6 +31,9 @@ class _Typing:
         return getattr(cpu_target.typing_context, name)
 
     def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
+        if cls := made_by(function):
+            fields = [types.unliteral(kind) for kind in cls(*arguments, **keywords)]
+            return RecordType(fields, cls)(*fields)
         if keywords:
             raise errors.TypingError("kernel code passes arguments by position")
         return signature_of(function, tuple(arguments))

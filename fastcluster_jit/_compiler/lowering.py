@@ -16,6 +16,7 @@ from .._simd.tracing import TracedArray, field_of
 from .builder import Builder, prototype
 from .inference import Typed, signature_of
 from .primitives import BUILTINS, Counter, Index, divide_by_shifting
+from .records import made_by
 
 _ARRAY_FIELDS = {"shape": "shape", "strides": "strides", "itemsize": "itemsize", "size": "nitems"}
 
@@ -147,6 +148,11 @@ class Lowering(lowering.Lower):
         return context.cast(self.builder, found, signature.return_type, result)
 
     def _lower_call_normal(self, function: types.Type, expression: ir.Expr, signature: Any) -> Any:
+        if cls := made_by(function):
+            values = list(
+                map(self._cast_var, cls(*expression.args, **dict(expression.kws)), signature.args, strict=True)
+            )
+            return self.context.data_model_manager[signature.return_type].make(self.builder, values)
         if emit := BUILTINS.get(getattr(function, "typing_key", None)):
             operands = list(map(self._cast_var, expression.args, signature.args, strict=True))
             if (found := emit(self.context, self.builder, signature, operands)) is not None:

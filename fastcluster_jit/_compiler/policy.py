@@ -4,7 +4,7 @@
 - There is no fastmath: sums keep their written order, and NaN stays visible.
 - An index is never negative, so it is not wrapped around.
 - Vectors are explicit, so LLVM neither unrolls nor vectorises loops. Most are too short to gain.
-- Helpers are inlined, and code is optimised once, in the finished kernel.
+- Helpers are inlined into the `run` of a task, and code is optimised once, in the finished kernel.
 """
 
 import functools
@@ -93,7 +93,13 @@ def compile_helper(function: Callable[..., Any], arguments: tuple[types.Type, ..
         lowering.lower()
     defined = lowering.function
     defined.linkage = "linkonce_odr"
-    defined.attributes.add("alwaysinline")
+    is_task = function.__name__ == "run" and isinstance(arguments[0], RecordType)
+    defined.attributes.add("noinline" if is_task else "alwaysinline")
+    if is_task:  # No store changes a record, so its fields can be read once, ahead of loops.
+        defined.args[0].add_attribute("noalias")
+        defined.args[0].attributes.dereferenceable = context.get_abi_sizeof(
+            context.data_model_manager[arguments[0]].struct
+        )
     unit = Unit(llvm.parse_assembly(str(module)), needs)
     return Helper(defined.name, defined.function_type, lowering.builder.can_fail, unit)
 
@@ -105,10 +111,6 @@ def entry_address(
     helper, module = compile_helper(function, tuple(arguments)), builder.module
     entry = ir.Function(module, ir.FunctionType(cgutils.bool_t, helper.prototype.args), module.get_unique_name("entry"))
     entry.linkage = "internal"
-    for kind, argument in zip(arguments, entry.args, strict=True):
-        if isinstance(kind, RecordType):  # No store changes a record, so its fields can be read once, ahead of loops.
-            argument.add_attribute("noalias")
-            argument.attributes.dereferenceable = context.get_abi_sizeof(context.data_model_manager[kind].struct)
     body = ir.IRBuilder(entry.append_basic_block())
     body.ret(body.extract_value(body.call(helper.declare(context, module), entry.args), 0))
     return builder.ptrtoint(entry, cgutils.intp_t)

@@ -13,6 +13,8 @@ from numba.extending import models, register_model, typeof_impl, unbox
 
 from .._simd.block import I32
 
+RECORD_CLASSES: set[type] = set()
+
 
 class RecordType(types.NamedTuple):
     pass
@@ -35,6 +37,15 @@ class RecordModel(models.PrimitiveModel):
     def get(self, builder: ir.IRBuilder, record: ir.Value, position: int) -> ir.Value:
         place, nested = self.place(builder, record, position), isinstance(self._fields[position], RecordModel)
         return builder.bitcast(place, cgutils.voidptr_t) if nested else builder.load(place)
+
+    def make(self, builder: ir.IRBuilder, values: list[ir.Value]) -> ir.Value:
+        """It lasts until the helper that makes it returns."""
+        record = cgutils.alloca_once(builder, self.struct)
+        for position, (field, value) in enumerate(zip(self._fields, values, strict=True)):
+            is_record = isinstance(field, RecordModel)
+            whole = builder.load(builder.bitcast(value, field.struct.as_pointer())) if is_record else value
+            builder.store(whole, self.place(builder, record, position))
+        return builder.bitcast(record, cgutils.voidptr_t)
 
 
 def _fill(kind: RecordType, value: ir.Value, record: ir.Value, unboxing: Any) -> None:
@@ -62,3 +73,12 @@ def record_type(value: Any, context: Any) -> RecordType:
     # A read-only input must not compile a second copy of a kernel.
     kinds = [kind.copy(readonly=False) if isinstance(kind, types.Array) else kind for kind in kinds]
     return RecordType(kinds, type(value))
+
+
+def made_by(function: Any) -> Any:
+    """The class of record that a call of this type makes, if any."""
+    return (
+        function.instance_class
+        if isinstance(function, types.NamedTupleClass) and function.instance_class in RECORD_CLASSES
+        else None
+    )

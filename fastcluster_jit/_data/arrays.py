@@ -34,7 +34,7 @@ def _from_objects(array: np.ndarray, name: str) -> np.ndarray:
     return numbers
 
 
-def _as_array(values: Any, name: str) -> np.ndarray:
+def as_array(values: Any, name: str) -> np.ndarray:
     if hasattr(values, "tocsr"):
         if name == "X" or name.startswith("chunk"):
             raise NotNumericError(f"{name} is sparse, and dense data is required. Convert it with .toarray().")
@@ -97,10 +97,10 @@ def as_matrix(values: Any, name: str = "X", sparse: bool = False) -> Any:
         array: Any = values
     elif sparse and hasattr(values, "tocsr"):
         require_matrix_shape(values.shape, name)
-        _as_array(np.empty(0, values.dtype), name)
+        as_array(np.empty(0, values.dtype), name)
         array = Csr(values)
     else:
-        array = _as_array(values, name)
+        array = as_array(values, name)
     if array.ndim != 2 or not array.size:
         require_matrix_shape(array.shape, name)
     if len(array) > MOST_ROWS:
@@ -157,7 +157,7 @@ def subject(name: str, title: str | None) -> str:
 
 def as_parameter(values: Any, name: str, shape: tuple[int, ...], title: str | None = None) -> np.ndarray:
     """A finite float64 array of exactly this shape, which may share memory with `values`."""
-    array = _as_array(values, name)
+    array = as_array(values, name)
     if array.shape != shape:
         raise ValueError(f"{subject(name, title)} should have the shape of {shape}, but got {array.shape}.")
     if array.dtype.kind in "OUST":

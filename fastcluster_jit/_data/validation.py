@@ -10,7 +10,7 @@ from .kernels.scan import GREATEST, HAS_SMALL, LEAST, Scan
 from .points import NO_INDEX, Points, set_bits
 
 # Rows whose largest entries lie in this range have squared differences that neither overflow nor vanish.
-_SAFE_RANGE: dict[np.dtype, tuple[float, float]] = {FLOAT32: (2.0**-30, 2.0**50), FLOAT64: (2.0**-250, 2.0**250)}
+SAFE_RANGE: dict[np.dtype, tuple[float, float]] = {FLOAT32: (2.0**-30, 2.0**50), FLOAT64: (2.0**-250, 2.0**250)}
 
 
 def _refuse_non_finite(points: Points, scan: Scan, first_row: int) -> None:
@@ -28,7 +28,7 @@ def _small_entries_matter(points: Points, floor: float) -> bool:
 
 
 def overflows(points: Points) -> bool:
-    return not points.scan().extremes[:, GREATEST].max().view(points.dtype) <= _SAFE_RANGE[points.dtype][1]
+    return not points.scan().extremes[:, GREATEST].max().view(points.dtype) <= SAFE_RANGE[points.dtype][1]
 
 
 class Extent(NamedTuple):
@@ -55,7 +55,7 @@ def measure(points: Points, first_row: int = 0) -> tuple[Extent, np.ndarray]:
     """Refuse NaN and infinity. Also returns the positions of zero rows, if rows are scaled to unit length."""
     if points.sparse:
         return _measure_sparse(points)
-    floor = _SAFE_RANGE[points.dtype][0]
+    floor = SAFE_RANGE[points.dtype][0]
     scan = points.but(unit=False).scan(each_row=True) if points.unit else points.scan(floor)
     _refuse_non_finite(points, scan, first_row)
     if points.unit:
@@ -72,7 +72,7 @@ def safe_arithmetic(dtype: np.dtype, extent: Extent, centers: np.ndarray | None)
         magnitudes = np.maximum(centers.max(axis=1), -centers.min(axis=1)).astype(np.float64)
         extent = extent.merge(Extent(magnitudes.min(initial=np.inf, where=magnitudes > 0), magnitudes.max()))
     for candidate in (dtype, FLOAT64):
-        if _SAFE_RANGE[candidate][0] <= extent.least and extent.greatest <= _SAFE_RANGE[candidate][1]:
+        if SAFE_RANGE[candidate][0] <= extent.least and extent.greatest <= SAFE_RANGE[candidate][1]:
             return candidate, 1.0
     return FLOAT64, math.ldexp(1.0, min(300 - math.frexp(extent.greatest)[1], 1023))
 

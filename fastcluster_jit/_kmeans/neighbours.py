@@ -29,10 +29,10 @@ _MOST_SWAP_ROUNDS = 8
 _LEAST_GAIN_PER_TOL = 10  # The fit goes on while a step saves this many times `tol` of the cost.
 
 
-def has_many_centers(size: int, n_columns: int, n_clusters: int) -> bool:
-    return (
-        n_clusters >= _FROM_CLUSTERS and n_columns >= _FROM_COLUMNS and size * n_clusters * n_columns >= _FROM_PRODUCTS
-    )
+def suits_approximate_steps(norm: Norm, size: int, n_columns: int, n_clusters: int) -> bool:
+    """Medians have no rule of Hartigan's, and without it such steps end above plain Lloyd."""
+    is_large = n_clusters >= _FROM_CLUSTERS and size * n_clusters * n_columns >= _FROM_PRODUCTS
+    return norm.has_scatter and n_columns >= _FROM_COLUMNS and is_large
 
 
 class _Neighbourhoods(PlainAssigner):
@@ -55,7 +55,7 @@ class _Neighbourhoods(PlainAssigner):
             GroupedRows(self.points, self.norm, self.labels, len(centers)),
             Shortlists.of_table(self.neighbours),
         )
-        return grouped.assign(centers, lists, self.labels, self.sizes if self.norm.has_scatter else None)[0]
+        return grouped.assign(centers, lists, self.labels, self.sizes)[0]
 
 
 class NeighbourLloyd(Lloyd):
@@ -84,7 +84,7 @@ class NeighbourLloyd(Lloyd):
     def _swap(self) -> None:
         """Move the centres that are sure to gain by it. Their rows find homes among their old neighbours."""
         near, estimates = self._near, estimate_swaps(self, self._rng, self._near.neighbours)
-        removed, split = np.array(pair_up(estimates, 2), np.intp).reshape(-1, 2).T
+        removed, split = pair_up(estimates, 2, self.points.workers).T
         saving = (estimates.gains[split] - 2 * estimates.losses[removed]).sum()
         self._swap_rounds_left = self._swap_rounds_left - 1 if saving > self._least_gain * self.loss() / 2 else 0
         if len(split):

@@ -11,7 +11,7 @@ from .._lloyd.fused import FusedLloyd, can_fuse
 from .._lloyd.lloyd import Lloyd
 from .._seeding.coresets import as_sample, draw_coreset, sample_size
 from .._seeding.plusplus import Seeder, merge_equal_directions, plusplus_rows
-from .neighbours import NeighbourLloyd, has_many_centers
+from .neighbours import NeighbourLloyd, suits_approximate_steps
 from .swaps import swap_centers
 from .thorough import search_thoroughly
 
@@ -79,8 +79,8 @@ class Recipe(NamedTuple):
 
     def takes_approximate_steps(self, seed: Seeder) -> bool:
         points = self.layout.points
-        suits = seed is plusplus_rows and self.descends and not points.sparse
-        return suits and has_many_centers(points.size, points.n_columns, self.n_clusters)
+        suits = seed is plusplus_rows and not points.sparse
+        return suits and suits_approximate_steps(self.layout.norm, points.size, points.n_columns, self.n_clusters)
 
     def approximate_lloyd(self) -> NeighbourLloyd:
         return NeighbourLloyd(

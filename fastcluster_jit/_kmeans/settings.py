@@ -21,7 +21,7 @@ from .._runtime.threads import Workers
 from .._seeding import plusplus
 from .._seeding.pass_samples import draw_sample
 from .._warn import warn
-from .neighbours import has_many_centers
+from .neighbours import suits_approximate_steps
 from .problem import Clustering, Problem, Units
 from .refinement import REFINEMENTS, Recipe, Start
 from .solver import ApproximateSolver, KMeansSolver, RefiningSolver
@@ -159,9 +159,9 @@ class KMeansSettings(NamedTuple):
         """Starts and searches run on a sample of all the blocks. The best then converges on every row."""
         metric, centers = self.metric, self.given_centers
         passes, scale = given.in_range(centers)
-        automatic = self.refinement is Recipe.automatic and self.seeder is plusplus.plusplus_rows and self.descends
+        automatic = self.refinement is Recipe.automatic and self.seeder is plusplus.plusplus_rows
         # With many centres a pass is dear, so the sample is large and the passes are few.
-        many = automatic and has_many_centers(passes.size, passes.n_columns, self.n_clusters)
+        many = automatic and suits_approximate_steps(metric.norm, passes.size, passes.n_columns, self.n_clusters)
         if centers is None or self.is_thorough:
             sample = draw_sample(passes, metric.norm, self.n_clusters, self.rng, large=many)
             centers = self.loop(*sample).run().solver.model().centers

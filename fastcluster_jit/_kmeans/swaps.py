@@ -1,45 +1,21 @@
 """A bounded swap local search (Kanungo et al. 2004): centres go from where they are least useful to the most error."""
 
-from collections import deque
-
 import numpy as np
 
+from .._runtime.threads import Workers
+from .kernels.swap_estimates import LONG_SHOT, MOST_ROUNDS, REPAIR_STEPS, REPAIR_TOL, WORTHWHILE, PairUp
 from .swap_estimates import Run, SwapEstimates, estimate_swaps
 
-_REPAIR_STEPS = 12
-_REPAIR_TOL = 2e-3
-_MOST_ROUNDS = 16
-_WORTHWHILE = 0.2  # A round that saves less than this share of a mean cluster's cost is a letdown.
-# Both estimates of a swap leave out how the neighbours adapt, so it can pay although its gain is below its loss.
-# Such long shots would spoil a batch, and are tried one at a time. In many columns they seldom pay for their steps.
-_LONG_SHOT = 0.55
+# Long shots would spoil a batch, and are tried one at a time. In many columns they seldom pay for their steps.
 _MOST_LONG_SHOT_COLUMNS = 16
 
 
-def pair_up(estimates: SwapEstimates, least_ratio: float) -> list[tuple[int, int]]:
-    """Swaps of a centre to remove and a cluster to split, best first, that do not touch each other."""
-    gains, losses, neighbours = (values.tolist() for values in estimates[1:])
-    swaps, busy, inherits = [], set[int](), set[int]()
-    removable = deque(estimates.losses.argsort(kind="stable").tolist())
-
-    def take_removable() -> int | None:
-        while removable:
-            center = removable.popleft()
-            if not (center in busy or center in inherits or neighbours[center] in busy):
-                return center
-        return None
-
-    for split in (-estimates.gains).argsort(kind="stable").tolist():
-        if split in busy:
-            continue
-        removed = take_removable()
-        removed = take_removable() if removed == split else removed
-        if removed is None or gains[split] <= least_ratio * max(losses[removed], 0):
-            break
-        swaps.append((removed, split))
-        busy.update((removed, split))
-        inherits.add(neighbours[removed])
-    return swaps
+def pair_up(estimates: SwapEstimates, least_ratio: float, workers: Workers) -> np.ndarray:
+    """See `PairUp`."""
+    _, gains, losses, neighbours = estimates
+    swaps = np.empty((len(gains), 2), np.int64)
+    workers.run(PairUp(gains, losses, np.ascontiguousarray(neighbours), float(least_ratio), swaps), 1, 0)
+    return swaps[: swaps[:, 0].tolist().index(-1)]
 
 
 def swap_centers(run: Run, rng: np.random.Generator) -> Run:
@@ -48,17 +24,17 @@ def swap_centers(run: Run, rng: np.random.Generator) -> Run:
     n_letdowns, estimates, loss = 0, None, run.loss()
     cheap = run.is_fused
     patience, long_shots = 3 if cheap else 2, cheap or run.centers.shape[1] <= _MOST_LONG_SHOT_COLUMNS
-    for _ in range(_MOST_ROUNDS if n_clusters > 1 and loss > 0 else 0):
+    for _ in range(MOST_ROUNDS if n_clusters > 1 and loss > 0 else 0):
         halves, gains, losses, _ = estimates = estimates or estimate_swaps(run, rng)
-        swaps = pair_up(estimates, _LONG_SHOT if long_shots else 1)
-        n_sure = sum(gains[split] > losses[removed] for removed, split in swaps)
+        swaps = pair_up(estimates, LONG_SHOT if long_shots else 1, run.points.workers)
+        n_sure = int(np.count_nonzero(gains[swaps[:, 1]] > losses[swaps[:, 0]]))
         swaps = swaps[: min(n_sure, batch_limit) or 1]
-        if not swaps:
+        if not len(swaps):
             break
-        removed, split = np.array(swaps).T
+        removed, split = swaps.T
         centers = run.centers.copy()
         centers[split], centers[removed] = halves[split, 0], halves[split, 1]
-        trial = run.restart(centers, _REPAIR_TOL).run(_REPAIR_STEPS)
+        trial = run.restart(centers, REPAIR_TOL).run(REPAIR_STEPS)
         saving = (loss - trial.loss()) / (loss or 1)
         if saving > 1e-9:
             run, estimates, loss = trial, None, trial.loss()
@@ -66,7 +42,7 @@ def swap_centers(run: Run, rng: np.random.Generator) -> Run:
             batch_limit = max(1, len(swaps) // 3)
             gains[split[0]] *= 0.8
             losses[removed[0]] = np.inf
-        n_letdowns = n_letdowns + 1 if saving < _WORTHWHILE / n_clusters else 0
+        n_letdowns = n_letdowns + 1 if saving < WORTHWHILE / n_clusters else 0
         if n_letdowns == patience:
             break
     return run

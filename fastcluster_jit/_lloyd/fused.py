@@ -13,7 +13,7 @@ from .._data.kernels.rows import TILE
 from .._data.points import SMALL, Points
 from .._distances.costs import rounding_margin
 from .._distances.kernels.norms import Norm, Squared
-from .kernels.fused import CURRENT, NOT_BEGUN, PREVIOUS, RunFusedLloyd
+from .kernels.fused import CURRENT, NOT_BEGUN, PREVIOUS, NoPlacer, RunFusedLloyd
 from .lloyd import to_source_order
 
 _MOST_ITERATIONS = 400  # Ctrl-C cannot stop a call.
@@ -50,6 +50,7 @@ class FusedLloyd:
             total_weight=points.total_weight,
             norm=self.norm,
             target=UNIT_MEAN if points.unit else MEAN,
+            placer=NoPlacer(),
             tol=self.tol,
             margin=rounding_margin(self.centers),
             stop_at=min(self.n_iter + n, self._most_iterations),

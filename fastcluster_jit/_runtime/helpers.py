@@ -15,7 +15,7 @@ from numba.core.typing.templates import (
 from numba.extending import lower_builtin, typeof_impl
 
 from .._compiler.policy import compile_helper, type_helper
-from .._compiler.records import RecordType, record_type
+from .._compiler.records import RECORD_CLASSES, RecordType, record_type
 
 
 def _template(function: Callable[..., Any]) -> type:
@@ -54,7 +54,8 @@ class _RecordMethods(AttributeTemplate):
 
 
 def record[Record: type](cls: Record) -> Record:
-    """Let kernels take this `NamedTuple` and call its methods. Each class compiles its own kernel."""
+    """Let kernels take or make this `NamedTuple`, and call its methods. Each class compiles its own kernel."""
+    RECORD_CLASSES.add(cls)
     typeof_impl.register(cls)(record_type)
     for name, member in vars(cls).items():
         if inspect.isfunction(member) and not name.startswith("_"):

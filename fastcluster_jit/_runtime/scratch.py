@@ -6,7 +6,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numba.np.numpy_support import as_dtype
 
+from .._compiler.policy import compile_helper
 from .._simd.block import INDEX, Block, Literal, call
 from .._simd.tracing import TracedArray, make_array, wrap
 
@@ -26,7 +28,7 @@ def empty(typing_context: Any, scratch: Any, shape: Any, dtype: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         head, given = args[0], cgutils.unpack_tuple(builder, args[1]) if extents != (shape,) else [args[1]]
         sizes = [wrap(context, builder, *size).astype(INDEX) for size in zip(extents, given, strict=True)]
-        strides: list[Block] = [Literal(builder, element.bitwidth // 8)]
+        strides: list[Block] = [Literal(builder, as_dtype(element).itemsize)]
         for size in reversed(sizes):
             strides.insert(0, size * strides[0])
         n_bytes = (strides.pop(0) + 2 * _CACHE_LINE).rows[0]
@@ -68,3 +70,21 @@ def emit_release(builder: ir.IRBuilder, head: ir.Value) -> None:
     call(builder, "free", ir.VoidType(), memory)
     builder.branch(test)
     builder.position_at_end(done)
+
+
+@intrinsic
+def perform(typing_context: Any, task: Any, chunk: Any) -> Any:
+    """Run one chunk of a task from within another, with scratch of its own."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+        run, head = (
+            compile_helper(task.instance_class.run, (task, types.int64, SCRATCH)),
+            cgutils.alloca_once_value(builder, cgutils.voidptr_t(None)),
+        )
+        outcome = builder.call(run.declare(context, builder.module), [*args, head])
+        emit_release(builder, head)
+        with cgutils.if_unlikely(builder, builder.extract_value(outcome, 0)):
+            builder.fail()
+        return context.get_dummy_value()
+
+    return types.none(task, types.int64), generate

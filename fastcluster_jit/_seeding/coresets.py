@@ -40,17 +40,13 @@ def draw_coreset(
     layout = arrange(plain, norm, 1)
     rough = layout.points.gather(plusplus.kmeans_plusplus(layout, min(n_clusters, 32), 1, rng))
     labels, costs, _ = nearest_by_tile(points, norm, rough, rooted=False)
-    sizes, cluster_costs = sums_by_label(points, labels, costs, len(rough))
-    # The sample is shared out by cost, by weight, by cluster, and by row lest a few heavy rows take it all.
-    per_weight = 0.35 * size / points.total_weight + 0.2 * size / (np.count_nonzero(sizes) * np.where(sizes, sizes, 1))
     chunk_size = points.chunk_size(12)
     task = DrawByImportance(
         labels=labels,
         costs=costs,
         weights=points.weights,
-        per_cost=0.35 * size / (float(cluster_costs.sum()) or 1),
-        per_weight=per_weight,
-        per_row=0.1 * size / points.size,
+        sums=sums_by_label(points, labels, costs, len(rough)).T,
+        size=size,
         phases=(rng.random() + GOLDEN_RATIO * np.arange(ceil_div(points.size, chunk_size))) % 1,
         chunk_size=chunk_size,
         drawn=np.empty(points.n_tiles, np.int64),

@@ -72,8 +72,8 @@ def warmup(
     dtypes : iterable of dtypes, default=(float32, float64)
         Input that is not float32 is computed in float64, and so is float32 that turns out to need it.
     jobs : iterable of str, default=None
-        What will be called, from "assign", "kmeans", "minibatch", "bisecting", "mixture" and "silhouette". None is
-        all. "assign" covers `predict`, `score` and `transform` of k-means models.
+        What will be called, from "assign", "kmeans", "batch", "minibatch", "bisecting", "mixture" and "silhouette".
+        None is all. "assign" covers `predict`, `score` and `transform` of k-means models.
     metrics : iterable of str, default=None
         None is all.
     sparse : bool, default=True

@@ -10,7 +10,7 @@ from .._estimators.bisecting import BisectingKMeans
 from .._estimators.kmeans import KMeans
 from .._estimators.minibatch import MiniBatchKMeans
 from .._estimators.mixture import GaussianMixture
-from .._functions import assign, silhouette_samples
+from .._functions import assign, k_means_batch, silhouette_samples
 from .._io.streams import from_chunks
 
 # Rows, columns and clusters that reach a small problem, a sample, boxes, bounds, and bounds with each screen.
@@ -68,6 +68,11 @@ def _bisecting(exercise: Exercise) -> None:
         BisectingKMeans(40, n_branches=n_branches, random_state=0, **exercise.options).fit(rows).predict(rows)
 
 
+def _batch(exercise: Exercise) -> None:
+    X = exercise._replace(sparse=False).rows(8, 2)[None]
+    assign(X, k_means_batch(X, 2, **exercise.options)[0], **exercise.options)
+
+
 def _silhouette(exercise: Exercise) -> None:
     silhouette_samples(exercise.rows(4, 2), [0, 0, 1, 1], **exercise.options)
 
@@ -80,6 +85,7 @@ def _mixture(exercise: Exercise) -> None:
 
 JOBS: dict[str, Callable[[Exercise], None]] = {
     "kmeans": _kmeans,
+    "batch": _batch,
     "assign": _assign,
     "mixture": _mixture,
     "minibatch": _minibatch,
@@ -87,7 +93,13 @@ JOBS: dict[str, Callable[[Exercise], None]] = {
     "silhouette": _silhouette,
 }
 # Each of these also calls the kernels of others.
-_NEEDS = {"kmeans": ["assign"], "mixture": ["kmeans"], "minibatch": ["kmeans"], "bisecting": ["kmeans"]}
+_NEEDS = {
+    "kmeans": ["assign"],
+    "mixture": ["kmeans"],
+    "minibatch": ["kmeans"],
+    "bisecting": ["kmeans"],
+    "batch": ["kmeans"],
+}
 
 
 def exercises_for(job: str, dtype: np.dtype, metric: str, sparse: bool) -> list[Exercise]:

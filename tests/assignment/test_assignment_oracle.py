@@ -42,7 +42,9 @@ def test_screened_assign_has_the_plain_labels(digits, screen, dtype, seed, kind,
     centers = X[rng.integers(n_rows, size=n_clusters)]
     with forced(NO_SCREEN):
         plain_labels, plain_distances = fcj.assign(X, centers)
-    with forced(screen | SCREENED_PASS, is_a("AssignByScreen", lambda task: task.panels.digits.dtype == digits)):
+    with forced(
+        screen | SCREENED_PASS, is_a("AssignByScreen", lambda task: task.estimates.panels.digits.dtype == digits)
+    ):
         labels, distances = fcj.assign(X, centers)
         model = fcj.KMeans()
         model.cluster_centers_ = centers

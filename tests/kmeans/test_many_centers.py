@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from strategies import forced, is_a
-from support import METRICS, assert_nearest, assert_same_fit, assert_same_partition, blobs, groups
+from support import assert_nearest, assert_same_fit, assert_same_partition, blobs, groups
 
 import fastcluster_jit as fcj
 from fastcluster_jit import reference
@@ -29,7 +29,7 @@ def assert_exact(model, X, weights):
 
 
 @pytest.mark.usefixtures("approximate")
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("dtype", ["f4", "f8", "f2", "i1"])
 def test_results_are_exact_and_as_good_as_plain_lloyd(metric, dtype, rng):
     X, weights = (4 * blobs(rng, 6000, 24)).astype(dtype), rng.integers(0, 4, 6000).astype(float)

@@ -6,16 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._data.kernels.rows import TILE, Rows, first_bits, members_of, weight_at
-from ..._distances.kernels.norms import Squared
+from ..._distances.kernels.norms import Norm
 from ..._distances.kernels.tile import clear, nearest_other, pack_strip, strips
-from ..._runtime.helpers import record
+from ..._runtime.helpers import helper, record
 from ..._runtime.lists import append_bits
-from ..._runtime.scratch import Scratch, empty
+from ..._runtime.scratch import Scratch, empty, flat
 from ..._simd.across import row_totals
 from ..._simd.lanes import bits, multiply_add
 from ..._simd.memory import full_like, load, registers, row_numbers, store
 
 SPLIT_STEPS = 4
+REPAIR_STEPS, REPAIR_TOL = 12, 2e-3
+MOST_ROUNDS = 16
+WORTHWHILE = 0.2  # A round that saves less than this share of a mean cluster's cost is a letdown.
+# Both estimates of a swap leave out how the neighbours adapt, so it can pay although its gain is below its loss.
+LONG_SHOT = 0.55
 _MEAN, _PART, _DIRECTION, _CENTER = range(4)
 
 
@@ -34,7 +39,7 @@ class EstimateSwaps(NamedTuple):
 
     rows: Rows
     weights: np.ndarray  # Empty if all are 1.
-    norm: Squared
+    norm: Norm  # That of removals. Splits are always judged by squares.
     unit: bool  # Whether centres are normalised means.
     labels: np.ndarray
     members: np.ndarray  # As `list_members` gives them, or empty. With them, it estimates only splits.
@@ -159,3 +164,42 @@ class EstimateSwaps(NamedTuple):
             if len(self.centers) > 1:
                 self.remove(cluster, members, work, scratch)
         self.split(cluster, members, work, scratch)
+
+
+@helper
+def _least_free(values: np.ndarray, sign: float, taken: np.ndarray) -> int:
+    """Takes the first with the least signed value. -1 if none is left."""
+    best = -1
+    for at in range(len(values)):
+        if not taken[at] and (best < 0 or sign * values[at] < sign * values[best]):
+            best = at
+    if best >= 0:
+        taken[best] = 1
+    return best
+
+
+@record
+class PairUp(NamedTuple):
+    """Finds swaps of a centre to remove and a cluster to split, best first, that do not touch each other."""
+
+    gains: np.ndarray
+    losses: np.ndarray
+    neighbours: np.ndarray
+    least_ratio: float  # Of a gain to its loss.
+    swaps: np.ndarray  # Out, (k, 2): the removed and the split, until a row of -1.
+
+    def run(self, chunk: int, scratch: Scratch) -> None:
+        flags = empty(scratch, (3, len(self.gains)), np.int32)
+        clear(flat(flags))
+        busy, not_to_split, not_to_remove, count = flags[0], flags[1], flags[2], 0
+        while count < len(self.swaps) - 1:
+            split = _least_free(self.gains, -1.0, not_to_split)
+            removed = _least_free(self.losses, 1.0, not_to_remove)
+            while removed >= 0 and (removed == split or busy[self.neighbours[removed]]):
+                removed = _least_free(self.losses, 1.0, not_to_remove)
+            if split < 0 or removed < 0 or self.gains[split] <= self.least_ratio * max(self.losses[removed], 0.0):
+                break
+            self.swaps[count, 0], self.swaps[count, 1], count = removed, split, count + 1
+            busy[removed] = busy[split] = not_to_split[removed] = not_to_remove[split] = 1
+            not_to_remove[self.neighbours[removed]] = 1
+        self.swaps[count, 0] = -1

@@ -1,7 +1,7 @@
 """Many iterations of Lloyd's algorithm (Lloyd 1982) in one call, where Python would take most of each one's time."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ..._centers.kernels.stopping import is_settled, is_small_step, movement_of
 from ..._centers.kernels.sums import COUNT, SCATTER, WEIGHT, add_row
 from ..._data.kernels.rows import TILE, weight_at
 from ..._distances.kernels.hamerly import bound_between, bound_loss
-from ..._distances.kernels.norms import Squared
+from ..._distances.kernels.norms import Norm
 from ..._distances.kernels.tile import clear, pack, pair_costs, strips
 from ..._runtime.helpers import record
 from ..._runtime.lists import append_bits
@@ -40,14 +40,24 @@ class _Workspace(NamedTuple):
 
 
 @record
+class NoPlacer(NamedTuple):
+    unused: int = 0
+
+    def place(self, task: RunFusedLloyd, cluster: int) -> float:
+        """Write the cluster's new centre, and return the distance that it moved."""
+        return 0.0
+
+
+@record
 class RunFusedLloyd(NamedTuple):
     """It stops at an empty cluster, and Hamerly's bound spares most rows. All its state is here, so it can go on."""
 
     rows: np.ndarray
     weights: np.ndarray  # Empty if all are 1.
     total_weight: float
-    norm: Squared
+    norm: Norm
     target: int  # See `Recenter`.
+    placer: Any  # It writes centres that are GIVEN.
     tol: float
     margin: float  # The relative rounding error of a distance.
     stop_at: int  # The number of iterations, counted from the first call, after which to return.
@@ -115,6 +125,7 @@ class RunFusedLloyd(NamedTuple):
         movement = most = second = 0.0
         for cluster in range(len(centers)):
             totals, peaks, shift = self.totals[cluster], sums.peaks[cluster], 0.0
+            distance = self.placer.place(self, cluster) if peaks[COUNT] else 0.0
             # Sums that cancellation has spoiled, before the move or by it, are added up afresh.
             for turn in range(3 if peaks[COUNT] else 0):
                 if has_cancelled(totals[WEIGHT], peaks[WEIGHT]) or has_cancelled(totals[SCATTER], peaks[SCATTER]):
@@ -125,6 +136,7 @@ class RunFusedLloyd(NamedTuple):
                 shift += math.sqrt(recenter(self.target, centers[cluster], anchor, offset, totals))
             peaks[COUNT] = 0
             movement += movement_of(shift * shift, totals[SCATTER], totals[WEIGHT], centers.shape[1])
+            shift = max(shift, distance)
             losses[cluster], most, second = shift, max(most, shift), max(second, min(most, shift))
         for cluster in range(len(centers)):
             losses[cluster] = bound_loss(losses[cluster], most, second) * (1 + self.margin)

@@ -1,0 +1,1 @@
+"""Many independent k-means problems in one call."""
