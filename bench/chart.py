@@ -1,6 +1,7 @@
 """Draw the race: one bar for each case, with both times."""
 
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -31,3 +32,22 @@ def draw(results: Results, path: Path) -> None:
     axes.set_title("How many times as fast as the fastest other library", fontsize=11)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
+
+
+def draw_costs(panels: dict[str, tuple[list[Any], list[Any]]], path: Path) -> None:
+    """Cost against time, for our settings and for the peers."""
+    figure = Figure(figsize=(4.2 * len(panels), 3.8), layout="constrained")
+    for axes, (title, sides) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
+        for outcomes, colour, label in zip(sides, ("#2a78b5", "#e08a2e"), ("fastcluster_jit", "others"), strict=True):
+            axes.scatter(
+                [each.seconds for each in outcomes], [each.cost for each in outcomes], color=colour, label=label
+            )
+            for name, seconds, cost in outcomes:
+                axes.annotate(name, (seconds, cost), (4, 4), textcoords="offset points", fontsize=8, color=colour)
+        axes.set(xscale="log", xlabel="seconds", ylabel="mean squared distance", title=title)
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter("")
+        axes.margins(0.3, 0.12)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.axes[0].legend(frameon=False, fontsize=8)
+    figure.savefig(path, dpi=100)

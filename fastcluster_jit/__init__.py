@@ -9,6 +9,7 @@ lazy from . import reference as reference
 lazy from ._estimators.gaussians import MixtureStep
 lazy from ._estimators.kmeans import KMeansStep
 lazy from ._estimators.selection import Selection, select_k
+lazy from ._evaluation.description import Description
 lazy from ._functions import (
     assign,
     guess_k,
@@ -25,6 +26,9 @@ lazy from ._scikit_learn import (
     BisectingKMeans,
     GaussianMixture,
     KMeans,
+    KMedoids,
+    KModes,
+    KPrototypes,
     MiniBatchKMeans,
     k_means,
     load,
@@ -36,9 +40,13 @@ __version__ = "0.2.0"
 __all__ = [
     "BayesianGaussianMixture",
     "BisectingKMeans",
+    "Description",
     "GaussianMixture",
     "KMeans",
     "KMeansStep",
+    "KMedoids",
+    "KModes",
+    "KPrototypes",
     "MiniBatchKMeans",
     "MixtureStep",
     "Selection",

@@ -1,14 +1,15 @@
 """The functions for hot loops. They never import scikit-learn."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ._assignment import prediction
-from ._centers.metrics import METRICS
+from ._assignment.limits import SizeLimits
+from ._centers.metrics import as_metric
 from ._data.arrays import (
     as_centers,
     as_labels,
@@ -34,6 +35,8 @@ lazy from ._batch.fitting import fit_each
 lazy from ._batch.inputs import Batch
 lazy from ._kmeans.settings import KMeansSettings
 
+MetricLike = str | Callable[..., float]
+
 
 def _axes_of(values: Any) -> int:
     return 1 + _axes_of(values[0]) if isinstance(values, list | tuple) and values else getattr(values, "ndim", 0)
@@ -44,8 +47,11 @@ def assign(
     X: ArrayLike,
     centers: ArrayLike,
     *,
-    metric: str = "euclidean",
+    metric: MetricLike = "euclidean",
     n_nearest: int | None = None,
+    size_min: ArrayLike | None = None,
+    size_max: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
     n_threads: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Find each row's nearest centre, or several of them.
@@ -55,9 +61,14 @@ def assign(
     X : array or sparse matrix of shape (n_samples, n_features)
     centers : array of shape (n_clusters, n_features)
         With a leading axis of problems, `X` is as in `k_means_batch`, and the results are by problem too.
-    metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
+    metric : {"euclidean", "manhattan", "cosine", "geographic"} or callable, default="euclidean"
     n_nearest : int or None, default=None
         With a number, both results have shape (n_samples, n_nearest), nearest first.
+    size_min, size_max : number, array of shape (n_clusters,) or None, default=None
+        Limits on each centre's rows. The labels then have the least total cost that keeps them, where a Euclidean
+        row costs its squared distance.
+    sample_weight : array of shape (n_samples,), default=None
+        With it, the limits bound total weight, and the labels are near the optimum.
     n_threads : int or None, default=None
 
     Returns
@@ -65,10 +76,15 @@ def assign(
     labels : int32 array of shape (n_samples,)
         Ties go to the lowest index.
     distances : array of shape (n_samples,)
-        Euclidean distances (not squared), L1 distances, or one minus the cosine. They are float32
-        if `X` and `centers` both are.
+        Euclidean distances (not squared), L1 distances, one minus the cosine, kilometres, or what the callable
+        returns. They are float32 if `X` and `centers` both are.
     """
-    chosen, count = choose(metric, "metric", METRICS), None if n_nearest is None else as_count(n_nearest, "n_nearest")
+    chosen, count = as_metric(metric), None if n_nearest is None else as_count(n_nearest, "n_nearest")
+    is_limited = size_min is not None or size_max is not None
+    if is_limited and (count is not None or _axes_of(centers) == 3):
+        raise ValueError(
+            "size_min and size_max give each row of one problem one centre, so they take no n_nearest or batch."
+        )
     if _axes_of(centers) == 3:
         batch = Batch(X)
         return assign_each(batch, batch.centers(centers, "centers"), chosen, as_workers(n_threads), count)
@@ -76,6 +92,8 @@ def assign(
     if not isinstance(centers, np.ndarray):
         require_same_order(names_of(X), centers, "centers")
     comparison = matrix, as_centers(centers, "centers", matrix), chosen, as_workers(n_threads)
+    if is_limited and (limits := SizeLimits.checked(size_min, size_max, len(comparison[1]))):
+        return prediction.assign_within_limits(*comparison, limits, as_weights(sample_weight, len(matrix)))
     return prediction.assign(*comparison) if count is None else prediction.assign_several(*comparison, count)
 
 
@@ -83,7 +101,7 @@ def k_means_batch(
     X: ArrayLike | Sequence[ArrayLike],
     n_clusters: int,
     *,
-    metric: str = "euclidean",
+    metric: MetricLike = "euclidean",
     sample_weight: Any = None,
     center: str = "auto",
     init: Any = "k-means++",
@@ -122,7 +140,7 @@ def k_means_batch(
     settings = KMeansSettings.checked(
         batch.n_columns,
         n_clusters=n_clusters,
-        metric=metric,
+        metric=as_metric(metric),
         center=center,
         init=init if starts is None else starts[0],
         n_init=n_init,
@@ -144,7 +162,7 @@ def kmeans_plusplus(
     X: ArrayLike,
     n_clusters: int,
     *,
-    metric: str = "euclidean",
+    metric: MetricLike = "euclidean",
     sample_weight: ArrayLike | None = None,
     x_squared_norms: ArrayLike | None = None,
     n_local_trials: int | None = None,
@@ -160,7 +178,7 @@ def kmeans_plusplus(
     ----------
     X : array or sparse matrix of shape (n_samples, n_features)
     n_clusters : int
-    metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
+    metric : {"euclidean", "manhattan", "cosine", "geographic"} or callable, default="euclidean"
     sample_weight : array of shape (n_samples,), default=None
     x_squared_norms : array of shape (n_samples,), default=None
         Accepted as scikit-learn accepts it. Distances here do not use it.
@@ -185,7 +203,7 @@ def kmeans_plusplus(
         plusplus.default_trials(n_clusters) if n_local_trials is None else as_count(n_local_trials, "n_local_trials")
     )
     require_memory(8.0 * n_trials * (len(matrix) + 128 + matrix.shape[1]), f"n_local_trials={n_trials:,}")
-    weights, chosen = as_weights(sample_weight, len(matrix)), choose(metric, "metric", METRICS)
+    weights, chosen = as_weights(sample_weight, len(matrix)), as_metric(metric)
     layout = Problem(matrix, weights, chosen, n_clusters, as_workers(n_threads), keep_rows=True).layout
     indices = layout.points.source_rows(plusplus.kmeans_plusplus(layout, n_clusters, n_trials, rng)).astype(np.intp)
     return as_points(matrix, layout.points.workers).gather(indices), indices
@@ -237,7 +255,7 @@ def guess_k(n: int) -> int:
 
 @naming_columns
 def silhouette_samples(
-    X: ArrayLike, labels: ArrayLike, *, metric: str = "euclidean", n_threads: int | None = None
+    X: ArrayLike, labels: ArrayLike, *, metric: MetricLike = "euclidean", n_threads: int | None = None
 ) -> np.ndarray:
     """Each row's exact silhouette, from -1 to 1, in memory that grows with the rows alone.
 
@@ -249,17 +267,18 @@ def silhouette_samples(
     X : array or sparse matrix of shape (n_samples, n_features)
     labels : array of shape (n_samples,)
         Numbers or text, with from 2 to ``n_samples - 1`` distinct values.
-    metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
+    metric : {"euclidean", "manhattan", "cosine", "geographic"} or callable, default="euclidean"
         Time grows with the square of the rows, except for "cosine", where it is linear.
     n_threads : int or None, default=None
     """
-    matrix, chosen = as_matrix(X, sparse=True), choose(metric, "metric", METRICS)
-    points = as_points(matrix, as_workers(n_threads), unit=chosen.unit_rows)
+    matrix, chosen = as_matrix(X, sparse=True), as_metric(metric)
+    workers = as_workers(n_threads)
+    points = as_points(chosen.view(matrix, workers), workers, unit=chosen.unit_rows)
     return silhouettes(points, chosen, as_labels(labels, len(matrix)))
 
 
 def silhouette_score(
-    X: ArrayLike, labels: ArrayLike, *, metric: str = "euclidean", n_threads: int | None = None
+    X: ArrayLike, labels: ArrayLike, *, metric: MetricLike = "euclidean", n_threads: int | None = None
 ) -> float:
     """The mean of `silhouette_samples`."""
     return float(silhouette_samples(X, labels, metric=metric, n_threads=n_threads).mean())

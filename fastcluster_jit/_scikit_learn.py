@@ -4,6 +4,7 @@ Nothing else imports scikit-learn, which takes longer than a whole small job of 
 """
 
 import os
+from collections.abc import Callable
 from typing import Any, BinaryIO, Self
 
 import numpy as np
@@ -22,7 +23,7 @@ lazy import pyarrow
 
 from ._data.csr import Csr
 from ._data.frames import is_frame, names_of
-from ._estimators import bayesian, bisecting, kmeans, loading, minibatch, mixture
+from ._estimators import bayesian, bisecting, kmeans, loading, medoids, minibatch, mixture, prototypes
 from ._estimators.base import Data, Estimator
 from ._estimators.centers import CenterEstimator
 from ._estimators.gaussians import MixtureEstimator
@@ -32,7 +33,7 @@ def _as_scikit_learn_sees(X: Any, matrix: Any) -> Any:
     """Something with the names and the width of the matrix, which a frame of vectors or an Arrow batch lacks."""
     if not is_frame(X):
         return matrix.matrix if isinstance(matrix, Csr) else matrix
-    if hasattr(X, "iloc") and X.shape == matrix.shape:
+    if hasattr(X, "iloc") and X.shape[1:] == matrix.shape[1:]:
         return X
     names = names_of(X, matrix.shape[1])
     return pyarrow.table([pyarrow.nulls(0)] * len(names), names) if names else matrix
@@ -64,7 +65,8 @@ class _Conventions(Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
-        tags.input_tags.sparse = self._takes_sparse
+        tags.input_tags.sparse = self._takes_sparse and getattr(self, "scale", None) is None
+        tags.input_tags.allow_nan = getattr(self, "missing", None) == "ignore"
         return tags
 
 
@@ -76,7 +78,7 @@ class _Clusterer(
 
     @property
     def _n_features_out(self) -> int:
-        return len(self.cluster_centers_)
+        return self._count()
 
     def _output_format(self) -> str | None:
         return getattr(self, "_sklearn_output_config", {}).get("transform")
@@ -107,6 +109,29 @@ class BisectingKMeans(bisecting.BisectingKMeans, _Clusterer):
     __doc__ = bisecting.BisectingKMeans.__doc__
 
 
+class KMedoids(medoids.KMedoids, _Clusterer):
+    __doc__ = medoids.KMedoids.__doc__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self._is_precomputed
+        tags.input_tags.sparse &= not self._is_precomputed
+        return tags
+
+
+class KPrototypes(prototypes.KPrototypes, _Clusterer):
+    __doc__ = prototypes.KPrototypes.__doc__
+
+
+class KModes(prototypes.KModes, _Clusterer):
+    __doc__ = prototypes.KModes.__doc__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical, tags.transformer_tags.preserves_dtype = True, ["float64"]
+        return tags
+
+
 class GaussianMixture(mixture.GaussianMixture, _Mixture):
     __doc__ = mixture.GaussianMixture.__doc__
 
@@ -124,12 +149,15 @@ def k_means(
     return (model.cluster_centers_, labels, model.inertia_, model.n_iter_)[: 4 if return_n_iter else 3]
 
 
-def load(path: str | os.PathLike[str] | BinaryIO) -> Any:
+def load(path: str | os.PathLike[str] | BinaryIO, *, metric: Callable[..., float] | None = None) -> Any:
     """Open a model that `save` wrote, from a path or an open file. Nothing in the file is run as code.
+
+    So a model whose metric was a function needs that function again, as `metric`.
 
     Raises
     ------
     ValueError
         If the file is damaged, is not a saved model, or comes from a newer release.
     """
-    return loading.load(path, (KMeans, MiniBatchKMeans, BisectingKMeans, GaussianMixture, BayesianGaussianMixture))
+    centers = KMeans, MiniBatchKMeans, BisectingKMeans, KMedoids, KPrototypes, KModes
+    return loading.load(path, (*centers, GaussianMixture, BayesianGaussianMixture), metric)

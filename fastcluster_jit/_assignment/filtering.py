@@ -3,6 +3,8 @@
 Rows are sorted into compact tiles, and a test at a corner of a tile's bounding box rules out most centres.
 """
 
+from typing import Any
+
 import numpy as np
 
 from .._data.buffers import aligned_empty
@@ -14,7 +16,7 @@ from .kernels.candidates import FilteredCandidates
 from .kernels.filtering import FAN, HIGH, LOW, AssignByFiltering, BuildTiles, Tiles
 from .nearest import corner_margin
 from .quantisation import Quantiser
-from .yinyang import YinyangAssigner, YinyangLayout
+from .yinyang import YinyangLayout
 
 _SORT_FROM_CLUSTERS = 16  # With fewer, there is too little to prune to pay for sorting.
 _SORT_FROM_ROWS = 2048
@@ -67,7 +69,7 @@ class FilteringLayout:
         handicaps = (np.square(corners - centers) - np.square(corners - closest)).sum(axis=2)
         return np.count_nonzero(handicaps <= 0) / len(nodes)
 
-    def assigner(self, centers: np.ndarray) -> FilteringAssigner | YinyangAssigner:
+    def assigner(self, centers: np.ndarray) -> Any:
         """Boxes step aside for bounds where rows fill so many dimensions that they rule out little."""
         if self.screens and self._yinyang is None and centers.size > _MOST_PRODUCTS:
             self.screens = self._shortlist_length(centers) * centers.shape[1] > _MOST_PRODUCTS

@@ -49,4 +49,6 @@ def arrange(points: Points, norm: Norm, n_clusters: int, screen: bool = True) ->
         return SparseLayout(points, norm)
     if is_small(points, norm, n_clusters):
         return SmallLayout(points, norm)
-    return (FilteringLayout if points.n_columns <= MOST_COLUMNS else YinyangLayout)(points, norm, n_clusters, screen)
+    return (FilteringLayout if norm.has_boxes and points.n_columns <= MOST_COLUMNS else YinyangLayout)(
+        points, norm, n_clusters, screen
+    )

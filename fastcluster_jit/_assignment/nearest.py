@@ -8,7 +8,7 @@ from .._data.arrays import FLOAT32, FLOAT64
 from .._data.kernels.rows import TILE
 from .._data.points import Points, ceil_div
 from .._distances import sparse
-from .._distances.costs import search_steps
+from .._distances.costs import require_sound, search_steps
 from .._distances.kernels.assign import Assign
 from .._distances.kernels.norms import Norm
 from .._distances.kernels.paired import PairedDistances
@@ -43,7 +43,7 @@ def nearest(points: Points, norm: Norm, centers: np.ndarray, rooted: bool, with_
         points.run(AssignByScreen(exact, estimates, with_costs), exact.chunk_size, steps_per_row)
         if not estimates.quantisation.unusable[0]:
             return Nearest(exact.labels, exact.costs, exact.doubtful[0])
-    narrow = not points.sparse and points.n_columns <= _MOST_FILTERED_COLUMNS
+    narrow = norm.has_boxes and not points.sparse and points.n_columns <= _MOST_FILTERED_COLUMNS
     filtered = narrow and len(centers) >= _FILTER_FROM_CLUSTERS and points.size >= _FILTER_FROM_ROWS
     return (_nearest_by_filtering if filtered else nearest_by_tile)(points, norm, centers, rooted)
 
@@ -77,6 +77,7 @@ def nearest_by_tile(points: Points, norm: Norm, centers: np.ndarray, rooted: boo
     steps_per_row = search_steps(centers)
     task = _assignment(points, norm, centers, rooted, points.chunk_size(steps_per_row))
     points.run(task, task.chunk_size, steps_per_row)
+    require_sound(norm)
     return Nearest(task.labels, task.costs, task.doubtful[0])
 
 

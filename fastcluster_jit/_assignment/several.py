@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from .._data.points import SMALL, Points, ceil_div
-from .._distances.costs import all_costs, search_steps
+from .._distances.costs import all_costs, require_sound, search_steps
 from .._distances.kernels.norms import Norm
 from .._distances.kernels.paired import PairedDistances
 from .kernels.several import ExactEstimates, FindSeveral
@@ -44,4 +44,5 @@ def several_nearest(
     points.run(task, task.chunk_size, steps_per_row)
     if screen and screen.quantisation.unusable[0]:
         points.run(task._replace(estimates=ExactEstimates(paired)), task.chunk_size, steps_per_row)
+    require_sound(norm)
     return task.labels, task.costs

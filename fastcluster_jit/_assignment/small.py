@@ -16,7 +16,7 @@ _MOST_WORK_FOR_MEDIANS = 2**21
 def is_small(points: Points, norm: Norm, n_clusters: int) -> bool:
     work = points.size * (n_clusters + 4) * (points.n_columns + 2) * points.dtype.itemsize
     most = _MOST_WORK if norm.has_scatter else _MOST_WORK_FOR_MEDIANS
-    return not points.sparse and points.n_bytes <= SMALL and work <= most
+    return norm.has_boxes and not points.sparse and points.n_bytes <= SMALL and work <= most
 
 
 class SmallLayout:

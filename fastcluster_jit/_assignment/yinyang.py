@@ -13,6 +13,7 @@ from .kernels.filtering import FAN
 from .kernels.quantised_table import FillTableByScreen
 from .kernels.yinyang import AssignByYinyang, Bounds, NoScreen, Screen
 from .quantisation import Quantiser
+from .small import PlainAssigner
 
 _MOST_GROUPS = 256
 _LARGEST_TABLE = 128
@@ -55,8 +56,10 @@ class YinyangLayout:
         row_bytes = min(points.source.itemsize, points.dtype.itemsize) * points.n_columns
         return max(1, min(_MOST_GROUPS, max(row_bytes // share, SMALL // points.size) // points.dtype.itemsize))
 
-    def assigner(self, centers: np.ndarray) -> YinyangAssigner:
+    def assigner(self, centers: np.ndarray) -> YinyangAssigner | PlainAssigner:
         self._table = np.empty((0, 0, TILE), self.points.dtype)  # Seeding is over.
+        if not self.norm.has_bounds:
+            return PlainAssigner(self._clean_points(), self.norm)
         quantised = self._quantised_points()
         points, (quantiser, words) = self.points if quantised else self._clean_points(), quantised or (None, None)
         return YinyangAssigner(points, CenterGroups(points, self.norm, centers, self._most_groups(), quantiser), words)

@@ -53,7 +53,7 @@ def assign_each(
     shape = (int(batch.ends[-1]),) if n_nearest is None else (int(batch.ends[-1]), min(n_nearest, centers.shape[1]))
     labels, distances = np.empty(shape, np.int32), np.empty(shape, np.promote_types(batch.dtype, centers.dtype))
     one_by_one = np.ones(len(centers), bool)
-    if n_nearest is None and (centers[0].size <= _MOST_ENTRIES or batch.sizes.mean() < 256):
+    if n_nearest is None and metric.chart is None and (centers[0].size <= _MOST_ENTRIES or batch.sizes.mean() < 256):
         one_by_one = _assign_in_kernel(batch, centers, metric, workers, labels, distances)
     for problem in np.flatnonzero(one_by_one).tolist():
         comparison, rows = (batch.parts[problem], centers[problem], metric, workers), batch.rows_of(problem)

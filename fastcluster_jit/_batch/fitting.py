@@ -7,7 +7,7 @@ import numpy as np
 
 from .._assignment.prediction import unit_centers
 from .._centers.kernels.recenter import GIVEN, MEAN, UNIT_MEAN
-from .._data.arrays import at_least, require_weight
+from .._data.arrays import FLOAT64, at_least, require_weight
 from .._data.memory import require_memory
 from .._data.options import count_weighted
 from .._data.points import NO_INDEX
@@ -70,7 +70,7 @@ def _fit_alone(X: np.ndarray, weights: np.ndarray | None, settings: KMeansSettin
     n_clusters, given = min(settings.n_clusters, count_weighted(X, weights)), settings.given_centers
     settings = settings._replace(n_clusters=n_clusters, given_centers=None if given is None else given[:n_clusters])
     solver = settings._replace(rng=copy.deepcopy(settings.rng)).loop(X, weights).run().solver
-    centers, labels, _, inertia = solver.model()
+    centers, labels, _, inertia, _ = solver.model()
     return Fits(centers, labels, np.array(inertia), np.array(CONVERGED if solver.converged else UNCONVERGED))  # type: ignore[arg-type]
 
 
@@ -93,11 +93,22 @@ def fit_each(batch: Batch, weights: np.ndarray, settings: KMeansSettings, starts
     shape = len(batch.sizes), settings.n_clusters, batch.n_columns
     require_memory(8.0 * shape[0] * shape[1] * shape[2] + 4.0 * batch.ends[-1], f"Centres of shape {shape}")
     outcomes = np.where(batch.sizes * float(shape[1] * shape[2]) > _MOST_PRODUCTS, LEFT_UNDONE, CONVERGED)
-    fits = Fits(np.zeros(shape, batch.dtype), np.empty(batch.ends[-1], np.int32), np.zeros(shape[0]), outcomes)
-    if starts is not None:
+    fits = Fits(
+        np.zeros(shape, FLOAT64 if settings.metric.is_curved else batch.dtype),
+        np.empty(batch.ends[-1], np.int32),
+        np.zeros(shape[0]),
+        outcomes,
+    )
+    if starts is not None and settings.metric.chart is None:
         _first_centers(batch, settings, starts, fits)
     usual_start = settings.seeder is plusplus_rows or starts is not None
-    if usual_start and settings.descends and not settings.is_thorough and not outcomes.all():
+    if (
+        usual_start
+        and settings.metric.chart is None
+        and settings.descends
+        and not settings.is_thorough
+        and not outcomes.all()
+    ):
         _fit_in_kernel(batch, weights, settings, fits)
     else:
         outcomes[:] = LEFT_UNDONE

@@ -24,6 +24,7 @@ def select_medians(
     task = Medians(
         rows=points.rows,
         weights=points.weights,
+        has_gaps=points.has_gaps,
         members=members,
         ends=ends,
         parts=parts,

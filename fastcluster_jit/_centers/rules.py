@@ -6,6 +6,7 @@ variance, averaged over the columns.
 
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -38,3 +39,23 @@ def in_float32(rule: CenterRule, sums: Sums, centers: np.ndarray, clusters: np.n
     centers[clusters] = centers[clusters].astype(np.float32)
     sums.move_centers(clusters, centers)
     return movement
+
+
+@dataclass(frozen=True)
+class Pinned:
+    """`rule`, for all but the first few centres, which never move."""
+
+    rule: CenterRule
+    n_fixed: int
+
+    def __call__(self, sums: Sums, centers: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+        free = clusters[clusters >= self.n_fixed]
+        return self.rule(sums, centers, free) if len(free) else np.zeros(0)
+
+
+def count_fixed(rule: CenterRule) -> int:
+    return rule.n_fixed if isinstance(rule, Pinned) else 0
+
+
+def unpinned(rule: CenterRule) -> CenterRule:
+    return rule.rule if isinstance(rule, Pinned) else rule

@@ -7,6 +7,7 @@ from .._data.points import Points, set_bits
 from .kernels.recenter import MEAN, UNIT_MEAN
 from .kernels.sparse_means import SparseMeans
 from .medians import select_sparse_medians
+from .observed_sums import TableSums
 from .sums import ClusterSums, Sums
 
 
@@ -68,5 +69,6 @@ class SparseSums(Sums):
         return select_sparse_medians(self.points, self.labels, self.weights, clusters, centers)
 
 
-def sums_of(points: Points, centers: np.ndarray, labels: np.ndarray) -> ClusterSums | SparseSums:
-    return (SparseSums if points.sparse else ClusterSums)(points, centers, labels)
+def sums_of(points: Points, centers: np.ndarray, labels: np.ndarray) -> ClusterSums | SparseSums | TableSums:
+    is_table = points.has_gaps or points.categorical is not None
+    return (SparseSums if points.sparse else TableSums if is_table else ClusterSums)(points, centers, labels)

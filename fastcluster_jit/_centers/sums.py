@@ -35,9 +35,9 @@ class Sums(ABC):
     def move_to_medians(self, clusters: np.ndarray, centers: np.ndarray) -> np.ndarray:
         """Write these clusters' medians into `centers`. Returns the share of its cluster's weight that each passed."""
 
-    @abstractmethod
     def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The weight, the mean and the scatter about the mean of each cluster that has rows."""
+        raise NotImplementedError
 
 
 class AnchoredSums(Sums):

@@ -111,15 +111,29 @@ def as_matrix(values: Any, name: str = "X", sparse: bool = False) -> Any:
 
 
 class NonFiniteError(ValueError):
-    """Its `args` are the array's name, the value, the row and the column."""
+    """Its `args` are the array's name, the value, the row and the column, and perhaps advice."""
 
     def __str__(self) -> str:
-        return "{} contains {} at row {}, column {!r}. Remove or replace it.".format(*self.args)
+        return "{} contains {} at row {}, column {!r}. Remove or replace it{}.".format(*self.args, "")
 
-    def named(self, names: list[str] | None) -> NonFiniteError:
-        name, value, row, column = self.args
-        unnamed = name == "X" and isinstance(column, int)
-        return NonFiniteError(name, value, row, names[column]) if names and unnamed else self
+    def named(self, names: list[str] | None, may_ignore: bool = False) -> NonFiniteError:
+        name, value, row, column = self.args[:4]
+        column = names[column] if names and name == "X" and isinstance(column, int) else column
+        advice = ', or pass missing="ignore"' * (may_ignore and value == "NaN" and name in ("X", "the data"))
+        return type(self)(name, value, row, column, advice or "".join(self.args[4:]))
+
+
+class EmptyColumnError(NonFiniteError):
+    def __str__(self) -> str:
+        return f"column {self.args[3]!r} of X has no observed value. Leave it out."
+
+
+def _width_of(frame: Any) -> int | None:
+    """None for a frame with categories, which holds no vectors."""
+    try:
+        return as_matrix(frame, sparse=True).shape[1]
+    except ValueError:
+        return None
 
 
 def naming_columns[Function: Callable[..., Any]](function: Function) -> Function:
@@ -130,16 +144,20 @@ def naming_columns[Function: Callable[..., Any]](function: Function) -> Function
         try:
             return function(*args, **options)
         except NonFiniteError as error:
-            X = inspect.signature(function).bind(*args, **options).arguments["X"]
+            given = inspect.signature(function).bind(*args, **options).arguments
+            X, estimator = given["X"], given.get("self", given.get("estimator"))
             in_memory = is_frame(X) and not hasattr(X, "dask")
-            raise error.named(names_of(X, as_matrix(X, sparse=True).shape[1]) if in_memory else None) from None
+            names = names_of(X, _width_of(X)) if in_memory else None
+            raise error.named(names, getattr(estimator, "missing", None) == "error") from None
 
     return cast(Function, wrapper)
 
 
-def require_finite(array: Any, name: str, first_row: int = 0, column_names: list[str] | None = None) -> None:
+def require_finite(
+    array: Any, name: str, first_row: int = 0, column_names: list[str] | None = None, allows_gaps: bool = False
+) -> None:
     entries = array.matrix.data if isinstance(array, Csr) else array
-    finite = np.isfinite(entries)
+    finite = ~np.isinf(entries) if allows_gaps else np.isfinite(entries)
     if not finite.all():
         at: Any = np.unravel_index(np.argmin(finite), entries.shape)
         value = "NaN" if np.isnan(entries[at]) else "infinity"

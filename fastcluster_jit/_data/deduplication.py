@@ -1,5 +1,6 @@
 """Merges equal rows, as the pixels of a photo are, into one weighted row."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,13 @@ class Deduplicated(NamedTuple):
 
 def deduplicate(points: Points) -> Deduplicated | None:
     """None where it would not pay."""
-    if points.size < _FROM_ROWS or points.n_columns > MOST_COLUMNS or points.sparse:
+    if (
+        points.size < _FROM_ROWS
+        or points.n_columns > MOST_COLUMNS
+        or points.sparse
+        or points.has_gaps
+        or points.categorical is not None
+    ):
         return None
     sample = points.take(points.spread_positions(_SAMPLE))
     # One common value, such as a black background, says nothing about the rest.
@@ -59,5 +66,10 @@ def deduplicate(points: Points) -> Deduplicated | None:
         np.concatenate([part[:count] for part, count in zip(parts, found.counts, strict=True)])
         for parts in (found.distinct, found.totals)
     )
-    merged = Points(rows, points.workers, unit=points.unit, source_weights=weights)
+    merged = Points(
+        rows if points.view is None else replace(points.view, base=rows, affine=None),
+        points.workers,
+        unit=points.unit,
+        source_weights=weights,
+    )
     return Deduplicated(merged, found.numbers, segment_size, np.cumsum(found.counts) - found.counts)

@@ -128,7 +128,7 @@ def _from_pandas(column: Any, place: str) -> Any:
             raise NotNumericError(f"{place} holds something that is not a number: {error}") from None
 
 
-def _as_table(frame: Any, name: str) -> Any:
+def as_table(frame: Any, name: str) -> Any:
     if hasattr(frame, "iloc"):
         # Column by column, since pandas allows repeated names and Arrow would take the index too.
         items = [(frame.name, frame)] if frame.ndim == 1 else list(frame.items())
@@ -151,7 +151,7 @@ def _sparse_matrix(frame: Any, name: str) -> Any:
             rows.append(column.array.sp_index.indices)
             values.append(column.array.sp_values)
         else:
-            dense = rows_of(_as_table(column, name), name, labels=[label]).reshape(len(frame))
+            dense = rows_of(as_table(column, name), name, labels=[label]).reshape(len(frame))
             rows.append(np.flatnonzero(dense))
             values.append(dense[rows[-1]])
     ends = np.cumsum([0, *map(len, rows)])
@@ -169,7 +169,7 @@ def frame_values(frame: Any, name: str, sparse: bool) -> Any:
     elif hasattr(frame, "dtypes") and len(kinds := set(frame.dtypes)) == 1 and str(*kinds) in ("Float32", "Float64"):
         return frame.to_numpy()  # Polars does this sooner than it hands over its columns, and often without a copy.
     try:
-        table = _as_table(frame, name)
+        table = as_table(frame, name)
     except arrow.ArrowException as error:
         raise NotNumericError(f"{name} holds something that is not a number: {error}") from None
     rows = rows_of(table, name, labels=_column_labels(frame))
@@ -183,4 +183,4 @@ def names_of(frame: Any, n_columns: int | None = None) -> list[str] | None:
         return None
     if n_columns in (None, len(names)):
         return names
-    return element_names(_as_table(frame.iloc[:1] if hasattr(frame, "iloc") else frame[:1], "X"))
+    return element_names(as_table(frame.iloc[:1] if hasattr(frame, "iloc") else frame[:1], "X"))

@@ -2,6 +2,7 @@
 
 import functools
 import mmap
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ import numpy as np
 from .._runtime.threads import Workers
 from .arrays import common_dtype
 from .kernels import convert
+from .kernels.columns import CODE_UNIT
 from .kernels.rows import TILE, Rows
 from .kernels.scan import Scan
+from .views import MatrixView
 
 COPY_LIMIT = 2**30  # No working copy is larger than this many bytes.
 SMALL = 2**22  # An array of up to this many bytes is not worth saving.
@@ -47,6 +50,12 @@ def _is_memory_map(array: Any) -> bool:
     return array is not None
 
 
+def _composed(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    if first is None or second is None:
+        return second if first is None else first
+    return np.column_stack([first[:, 0] + second[:, 0] / first[:, 1], first[:, 1] * second[:, 1]])
+
+
 class Points:
     """A view of `source` that may convert, select, normalise or rescale its rows as they are read.
 
@@ -68,17 +77,41 @@ class Points:
     ) -> None:
         self.source, self.workers, self.unit = source, workers, unit
         self.source_weights, self.index, self.affine = source_weights, index, affine
+        self.view = source if isinstance(source, MatrixView) else None
         self.dtype = common_dtype(source) if dtype is None else dtype
         self.size, self.n_columns = len(index) or len(source), source.shape[1]
         self.rows = self._kernel_rows()
 
     def _kernel_rows(self) -> Any:
-        source, flags, plain = self.source, self.source.flags, not self.unit and self.affine is None
-        self._clean = source.dtype == self.dtype and flags.c_contiguous and flags.aligned and plain
+        view, array, affine, unit = self.view, self.source, self.affine, self.unit
+        if view is not None:
+            array, affine, unit = view.base, _composed(view.affine, affine), unit and not view.is_unit
+        self._array, flags = array, array.flags
+        self._clean = array.dtype == self.dtype and flags.c_contiguous and flags.aligned and not unit and affine is None
         convert.converter(self.dtype)  # Loaded for clean rows too, so that a new layout never has to compile.
-        if self._clean:
-            return in_place(source, self.index)
-        return self._converted(source, self.index, self.affine, self.unit)
+        return in_place(array, self.index) if self._clean else self._converted(array, self.index, affine, unit)
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.view is not None and self.view.fill is not None
+
+    @property
+    def is_checked(self) -> bool:
+        return self.view is not None and self.view.is_checked
+
+    @property
+    def categorical(self) -> np.ndarray | None:
+        return None if self.view is None else self.view.categorical
+
+    @functools.cached_property
+    def level_counts(self) -> np.ndarray:
+        """For each column of categories, one more than its greatest code."""
+        greatest = [np.fmax.reduce(self._array[:, column], initial=0) for column in np.flatnonzero(self.categorical)]  # type: ignore[arg-type]
+        return (np.array(greatest) / CODE_UNIT + 1).astype(np.int64)
+
+    def _fill(self) -> Any:
+        fill = self.view and self.view.fill
+        return fill if fill is None or self.affine is None else (fill - self.affine[:, 0]) * self.affine[:, 1]
 
     def _converted(self, array: np.ndarray, index: np.ndarray, affine: np.ndarray | None, unit: bool) -> Rows:
         layout = convert.describe(array, self.dtype, affine, unit)
@@ -96,7 +129,8 @@ class Points:
 
     def copied(self) -> Points:
         """The same points, converted once and for all if they need converting and a copy is allowed."""
-        return self if len(self.rows.values) or not self.may_copy(self.n_bytes) else self.compact()
+        is_scaled = self.view is not None and self.view.affine is not None and self.n_bytes > SMALL
+        return self if len(self.rows.values) or is_scaled or not self.may_copy(self.n_bytes) else self.compact()
 
     def compact(self) -> Points:
         """The same points, read from one clean matrix in their order."""
@@ -184,18 +218,25 @@ class Points:
         self.run(task, chunk_size, steps_per_row)
         return task
 
-    def gather(self, positions: np.ndarray) -> np.ndarray:
-        """A clean copy of some rows."""
+    def rows_at(self, positions: np.ndarray) -> np.ndarray:
         if self._clean:
-            return self.source.take(self.source_rows(positions), axis=0)
+            return self._array.take(self.source_rows(positions), axis=0)
         return self.take(positions).gather_all() if len(positions) else np.empty((0, self.n_columns), self.dtype)
+
+    def gather(self, positions: np.ndarray) -> np.ndarray:
+        """A clean copy of some rows, with any gaps filled, so that they can be centres."""
+        rows = self.rows_at(positions)
+        if self.has_gaps:
+            np.copyto(rows, self._fill(), where=np.isnan(rows))
+        return rows
 
     def gather_all(self) -> np.ndarray:
         return self.scan(copy=True).copy
 
     def copy_of(self, positions: np.ndarray) -> Any:
-        """As `gather`, but sparse if the rows are."""
-        return self.gather(positions)
+        """Some rows as a source of their own, which is sparse or has gaps if these do."""
+        rows = self.rows_at(positions)
+        return rows if self.view is None else replace(self.view, base=rows, affine=None, fill=self._fill())
 
     def spread_positions(self, count: int) -> np.ndarray:
         return np.arange(count) * self.size // count

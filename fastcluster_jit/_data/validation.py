@@ -7,7 +7,7 @@ import numpy as np
 
 from .arrays import FLOAT32, FLOAT64, require_finite
 from .kernels.scan import GREATEST, HAS_SMALL, LEAST, Scan
-from .points import NO_INDEX, Points, set_bits
+from .points import NO_INDEX, Points, ceil_div, set_bits
 
 # Rows whose largest entries lie in this range have squared differences that neither overflow nor vanish.
 SAFE_RANGE: dict[np.dtype, tuple[float, float]] = {FLOAT32: (2.0**-30, 2.0**50), FLOAT64: (2.0**-250, 2.0**250)}
@@ -17,7 +17,9 @@ def _refuse_non_finite(points: Points, scan: Scan, first_row: int) -> None:
     finite = np.isfinite(scan.extremes[:, GREATEST].view(points.dtype))
     if not finite.all():
         start = scan.chunk_size * int(np.argmin(finite))
-        require_finite(points.source[start : start + scan.chunk_size], "X", first_row + start)
+        rows = points.source if points.view is None else points.view.base
+        require_finite(rows[start : start + scan.chunk_size], "X", first_row + start)
+        raise ValueError("X has values that overflow once they are scaled. Convert it to float64.")
 
 
 def _small_entries_matter(points: Points, floor: float) -> bool:
@@ -51,8 +53,28 @@ def _measure_sparse(points: Points) -> tuple[Extent, np.ndarray]:
     return Extent(least, greatest), NO_INDEX
 
 
+def _measure_with_gaps(points: Points, first_row: int) -> tuple[Extent, np.ndarray]:
+    extent, blank, step = Extent(math.inf, 0), [], ceil_div(2**18, points.n_columns)
+    for start in range(0, points.size, step):
+        largest = np.fmax.reduce(np.abs(points.slab(start, start + step).gather_all().T, order="C"))
+        if np.isinf(largest).any():
+            require_finite(points.source.base[start : start + step], "X", first_row + start, allows_gaps=True)
+        extent = extent.merge(
+            Extent(float(largest.min(initial=np.inf, where=largest > 0)), float(np.fmax.reduce(largest, initial=0)))
+        )
+        blank.append(start + np.flatnonzero(np.isnan(largest)))
+    return Extent(1, 1) if points.is_checked else extent._replace(least=min(extent.least, 1)), np.concatenate(blank)
+
+
 def measure(points: Points, first_row: int = 0) -> tuple[Extent, np.ndarray]:
-    """Refuse NaN and infinity. Also returns the positions of zero rows, if rows are scaled to unit length."""
+    """Refuse NaN and infinity. Also returns the positions of rows that say nothing.
+
+    Those are zero rows if rows are scaled to unit length, and blank rows if NaN marks gaps.
+    """
+    if points.has_gaps:
+        return _measure_with_gaps(points, first_row)
+    if points.is_checked:
+        return Extent(1, 1), NO_INDEX
     if points.sparse:
         return _measure_sparse(points)
     floor = SAFE_RANGE[points.dtype][0]
@@ -84,7 +106,7 @@ def uniform_affine(scale: float, n_columns: int) -> np.ndarray | None:
 def validate(points: Points, centers: np.ndarray | None = None) -> tuple[Points, float, np.ndarray]:
     """The points in a safe range, the power of two that they were multiplied by, and any zero rows, as `measure`."""
     extent, zero_rows = measure(points)
-    dtype, scale = safe_arithmetic(points.dtype, extent, None if points.unit else centers)
+    dtype, scale = safe_arithmetic(points.dtype, extent, None if points.unit or points.is_checked else centers)
     if dtype != points.dtype or scale != 1:
         points = points.but(dtype=dtype, affine=uniform_affine(scale, points.n_columns))
     return points, scale, zero_rows

@@ -3,15 +3,22 @@
 import numpy as np
 
 from .._data.arrays import FLOAT32, FLOAT64
-from .._data.points import Points, ceil_div, in_place
+from .._data.points import SMALL, Points, ceil_div, in_place
 from .._runtime.threads import Workers
 from . import sparse
 from .kernels.assign import RunnerUp, Transform
 from .kernels.norms import Norm
 from .kernels.paired import FillPairedCosts, PairedDistances
 from .kernels.sparse_costs import SparsePairedDistances
+lazy from .functions import refuse_culprits
 
 _TINY = {dtype: np.finfo(dtype).tiny for dtype in (FLOAT32, FLOAT64)}
+
+
+def require_sound(norm: Norm) -> None:
+    """Raises if a user's function has failed. Kernels take such a cost for 0, and go on."""
+    if norm.is_opaque and norm.culprits[0, 0]:
+        refuse_culprits(norm)
 
 
 def rounding_cost(dtype: np.dtype) -> float:
@@ -37,6 +44,12 @@ def paired_distances(points: Points, norm: Norm, centers: np.ndarray) -> PairedD
 
 
 def paired_costs(points: Points, norm: Norm, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    if norm.is_opaque:  # It has only the tile, so each row meets every centre.
+        step = ceil_div(SMALL, len(centers))
+        tables = (
+            (all_costs(points.slab(at, at + step), norm, centers, False), at) for at in range(0, points.size, step)
+        )
+        return np.concatenate([table[np.arange(len(table)), labels[at : at + len(table)]] for table, at in tables])
     steps_per_row = 10 + points.entries_per_row * (4 if points.sparse else 0.5)
     chunk_size, costs = points.chunk_size(steps_per_row), np.empty(points.size, points.dtype)
     points.run(
@@ -86,6 +99,7 @@ def all_costs(points: Points, norm: Norm, centers: np.ndarray, rooted: bool) -> 
     steps_per_row = 4 + len(centers) + centers.size / 32
     chunk_size = points.chunk_size(steps_per_row)
     points.run(Transform(points.rows, norm, centers, rooted, chunk_size, costs), chunk_size, steps_per_row)
+    require_sound(norm)
     return costs
 
 

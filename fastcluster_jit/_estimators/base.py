@@ -20,8 +20,9 @@ from .._data.arrays import (
     require_same_order,
     weighted_sum,
 )
+from .._data.charts import Chart
 from .._data.frames import names_of
-from .._data.options import as_count, as_thread_count, as_verbosity, require_enough_rows
+from .._data.options import as_count, as_thread_count, as_verbosity, choose, require_enough_rows
 from .._io.blocks import Blocks, RowBlock
 from .._io.passes import Passes, add, as_blocks
 from .._io.streams import Stream
@@ -37,7 +38,7 @@ def _for_block(model: Estimator, method: str, block: RowBlock) -> np.ndarray:
     try:
         return getattr(model, method)(model._matrix_like_fit(block.X))
     except ValueError:
-        require_finite(block.X, "X", block.first_row)
+        require_finite(block.X, "X", block.first_row, allows_gaps=model._ignores_gaps())
         raise
 
 
@@ -63,7 +64,7 @@ class Estimator:
         """Yield the labels of a stream's rows in order, a block at a time."""
         if not isinstance(X, Stream):
             raise ValueError(f"predict_chunks takes the result of scan or from_chunks, not {type(X).__name__}.")
-        stream = X.for_one_call()
+        stream: Any = self._blocks(X, None)
         for labels in stream.results(self._block_function("_labels"), as_thread_count(self.n_threads)):
             self._require_same_names(stream)
             yield labels
@@ -76,11 +77,17 @@ class Estimator:
         attributes = {name: value for name, value in vars(self).items() if name.endswith("_") and name[0] != "_"}
         self._check_shapes(attributes)
         state = self._state() | {"output": self._output_format()}
-        parts = {"parameters": self._arguments(), "attributes": attributes, "state": state}
+        parts = {"parameters": self._saved_arguments(), "attributes": attributes, "state": state}
         archive.write(path, type(self).__name__, parts)
 
     def _arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def _saved_arguments(self) -> dict[str, Any]:
+        return self._arguments()
+
+    def _ignores_gaps(self) -> bool:
+        return choose(getattr(self, "missing", "error"), "missing", {"error": False, "ignore": True})
 
     def _unfitted(self, **changes: Any) -> Self:
         return type(self)(**copy.deepcopy(self._arguments()) | changes)
@@ -132,16 +139,17 @@ class Estimator:
         return self._described_columns(blocks.column_names, passes.n_columns)
 
     def _described_columns(self, names: list[str] | None, n_columns: int) -> dict[str, Any]:
-        for start in ("init", "means_init") if names else ():
+        for start in ("init", "means_init", "fixed_centers") if names else ():
             require_same_order(names, getattr(self, start, None), start)
         return {"feature_names_in_": names and np.array(names, object), "n_features_in_": n_columns}
 
     def _blocks(self, X: Any, sample_weight: Any) -> Blocks | None:
         blocks = as_blocks(X)
+        blocks = blocks.with_gaps() if blocks is not None and self._ignores_gaps() else blocks
         return blocks if blocks is None or sample_weight is None else blocks.weighted(sample_weight)
 
-    def _passes(self, blocks: Blocks, count: int, name: str, unit: bool = False) -> Passes:
-        passes = Passes(blocks, as_thread_count(self.n_threads), unit)
+    def _passes(self, blocks: Blocks, count: int, name: str, unit: bool = False, chart: Chart | None = None) -> Passes:
+        passes = Passes(blocks, as_thread_count(self.n_threads), unit, chart)
         require_enough_rows(passes.n_rows, passes.size, count, name)
         return passes
 
@@ -150,7 +158,7 @@ class Estimator:
         """The rows of a call of `partial_fit`, and the attributes that describe them if they are the first."""
         first = not hasattr(self, "n_features_in_")
         matrix = self._matrix(X) if first else self._matrix_like_fit(X)
-        require_finite(matrix, "X")
+        require_finite(matrix, "X", allows_gaps=self._ignores_gaps())
         weights = as_weights(1 if sample_weight is None else sample_weight, len(matrix))
         return Batch(matrix, weights), self._columns(X, matrix) if first else {}
 
@@ -171,11 +179,14 @@ class Estimator:
         return matrix
 
     def _block_function(self, method: str) -> Callable[[RowBlock], np.ndarray]:
-        """A snapshot of the model that is light to send. Blocks run side by side, so it uses one thread."""
+        return functools.partial(_for_block, self._snapshot(), method)
+
+    def _snapshot(self) -> Self:
+        """A copy that is light to send. Blocks run side by side, so it uses one thread."""
         self._require_fitted()
         model = copy.copy(self)
         model._set({"labels_": None, "feature_names_in_": None, "n_threads": 1})
-        return functools.partial(_for_block, model, method)
+        return model
 
     def _require_same_names(self, blocks: Blocks) -> None:
         known = getattr(self, "feature_names_in_", None)
@@ -185,7 +196,7 @@ class Estimator:
     @naming_columns
     def _for_rows(self, X: Any, method: str) -> Any:
         """What `method` gives for a matrix, for input of any kind."""
-        blocks = as_blocks(X)
+        blocks = self._blocks(X, None)
         if blocks is None:
             return getattr(self, method)(self._matrix_like_fit(X))
         result = blocks.map_rows(self._block_function(method), as_thread_count(self.n_threads))

@@ -159,6 +159,15 @@ class BayesianGaussianMixture(MixtureEstimator):
             "covariance_prior_": prior.covariance[()],
         }
 
+    def _renumbered(self, order: np.ndarray) -> dict[str, Any]:
+        if isinstance(self.weight_concentration_, tuple):
+            raise ValueError(
+                "Under the Dirichlet process, the order of the components is part of the model. To renumber them, "
+                'fit with weight_concentration_prior_type="dirichlet_distribution".'
+            )
+        names = ["weight_concentration_", "mean_precision_"] + ["degrees_of_freedom_"] * (not self._kind().shared)
+        return super()._renumbered(order) | {name: getattr(self, name)[order] for name in names}
+
     def _gaussians(self, n_columns: int) -> Gaussians:
         model, concentration = super()._gaussians(n_columns), self.weight_concentration_
         weights = Sticks(*concentration) if isinstance(concentration, tuple) else Dirichlet(concentration)

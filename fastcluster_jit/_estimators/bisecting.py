@@ -6,11 +6,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._assignment import prediction
 from .._data.arrays import as_parameter, as_weights, naming_columns
 from .._data.members import list_members
 from .._data.options import Seed, as_count, as_generator, as_non_negative, as_workers, choose
 from .._data.points import Points
 from .._distances.kernels.norms import Norm
+from .._io.blocks import RowBlock
 from .._kmeans.problem import Problem
 from .._kmeans.settings import called_init
 from .._lloyd.lloyd import to_source_order
@@ -29,12 +31,13 @@ _BY_SIZE = {"biggest_inertia": False, "largest_cluster": True}
 
 class _UsersInit(NamedTuple):
     init: Any
+    X: np.ndarray
     problem: Problem
 
     def _centers(self, points: Points, parents: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         members, ends = list_members(points, parents, len(counts))
         clusters = zip(np.split(points.source_rows(members), ends[1:-1]), counts.tolist(), strict=True)
-        found = [called_init(self.init, points.source[rows], count, rng) for rows, count in clusters]
+        found = [called_init(self.init, self.X[rows], count, rng) for rows, count in clusters]
         return np.concatenate(list(map(self.problem.from_user, found)))
 
     def pairs(
@@ -54,7 +57,9 @@ class BisectingKMeans(CenterEstimator):
     Parameters
     ----------
     n_clusters : int, default=8
-    metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
+    metric : {"euclidean", "manhattan", "cosine", "geographic"}, default="euclidean"
+    scale, missing
+        As for `KMeans`.
     n_branches : int or "auto", default=2
         The most parts that a cluster is cut into. With more than 2, the tree grows a level at a time, and clusters
         get parts in proportion to their costs. "auto" makes about two levels, which is quickest for a large k.
@@ -96,6 +101,8 @@ class BisectingKMeans(CenterEstimator):
         n_clusters: int = 8,
         *,
         metric: str = "euclidean",
+        scale: str | None = None,
+        missing: str = "error",
         n_branches: int | str = 2,
         init: str | Callable[..., ArrayLike] = "random",
         n_init: int = 1,
@@ -110,6 +117,8 @@ class BisectingKMeans(CenterEstimator):
     ) -> None:
         self.n_clusters = n_clusters
         self.metric = metric
+        self.scale = scale
+        self.missing = missing
         self.n_branches = n_branches
         self.init = init
         self.n_init = n_init
@@ -127,7 +136,7 @@ class BisectingKMeans(CenterEstimator):
         """Cluster the rows of `X`, which must be in memory. `y` is ignored."""
         check_unused_options(self)
         n_clusters = as_count(self.n_clusters, "n_clusters")
-        metric, workers = self._metric(), as_workers(self.n_threads)
+        workers = as_workers(self.n_threads)
         automatic = isinstance(self.n_branches, str) and self.n_branches == "auto"
         n_branches = automatic_branches(n_clusters) if automatic else as_count(self.n_branches, "n_branches", 2)
         seeders = None if callable(self.init) else choose(self.init, "init", _SEEDERS)
@@ -136,8 +145,10 @@ class BisectingKMeans(CenterEstimator):
         with self._progress() as progress:
             matrix = self._matrix(X)
             weights = as_weights(sample_weight, len(matrix))
+            metric = self._learned_metric(RowBlock(matrix, 0, weights))
             problem = Problem(matrix, weights, metric, n_clusters, workers, keep_rows=seeders is None)
-            pairs, seeds = seeders or (_UsersInit(self.init, problem).pairs, _UsersInit(self.init, problem).seeds)
+            users = _UsersInit(self.init, matrix, problem)
+            pairs, seeds = seeders or (users.pairs, users.seeds)
             norm, rule = metric.norm, problem.rule(metric.center_rule)
             solver: Bisection | Branching
             if n_branches == 2:
@@ -151,9 +162,15 @@ class BisectingKMeans(CenterEstimator):
         tree, labels, centers, sizes = solver.model()
         tree = tree._replace(centers=problem.to_user(tree.centers))
         found = problem.summary(centers, sizes, solver.loss())
-        labels = problem.every_label(
-            to_source_order(problem.points, labels), lambda rows: descend(rows, tree, metric, workers)
-        )
+        if metric.chart is None:
+            labels = problem.every_label(
+                to_source_order(problem.points, labels), lambda rows: descend(rows, tree, metric, workers)
+            )
+        else:  # The tree is rounded in the user's units, and `predict` must repeat the labels.
+            labels = descend(matrix, tree, metric, workers)
+            found = problem.recounted(
+                found, labels, prediction.distances_to_own(matrix, found.centers, metric, workers, labels)
+            )
         if not sizes.all():
             concern = too_few_distinct_rows(np.count_nonzero(sizes), n_clusters)
             warn(concern, self._convergence_warning)
@@ -162,7 +179,12 @@ class BisectingKMeans(CenterEstimator):
         return self
 
     def _labels(self, matrix: np.ndarray) -> np.ndarray:
-        return descend(matrix, self._tree, self._metric(), as_workers(self.n_threads))
+        return descend(matrix, self._tree, self._metric(matrix), as_workers(self.n_threads))
+
+    def _renumbered(self, order: np.ndarray) -> dict[str, Any]:
+        children = self._tree.children.copy()
+        children[children < 0] = ~order.argsort()[~children[children < 0]]
+        return super()._renumbered(order) | {"_tree": self._tree._replace(children=children)}
 
     def _state(self) -> dict[str, Any]:
         return {

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.arrays import as_parameter, as_weights, common_dtype
+from .._data.charts import Columns
 from .._data.options import (
     Seed,
     as_count,
@@ -22,15 +23,18 @@ from .._gaussians.covariances import COVARIANCE_TYPES, CovarianceType
 from .._gaussians.draws import draw_rows
 from .._gaussians.kernels.densities import Posterior
 from .._gaussians.model import Gaussians, as_factors, as_mixing_weights
-from .._io.blocks import Blocks
+from .._io.blocks import Blocks, RowBlock, cut
 from .._io.passes import Passes
+from .._io.survey import may_have_gaps, survey
 from .._loop import Loop, State
 from .._mixture.em import Fitted
+from .._mixture.problem import MixtureProblem
 from .._mixture.search import MIXTURE_SEARCHES
 from .._mixture.settings import MixtureSettings
 from .._mixture.starts import START_METHODS, Given
 from .base import Data, Shapes
 from .iterative import IterativeEstimator
+from .reading import ReadableEstimator
 
 
 class MixtureStep(NamedTuple):
@@ -45,7 +49,7 @@ class MixtureStep(NamedTuple):
     start: int  # Which of the `n_init` starts this is, from 0.
 
 
-class MixtureEstimator(IterativeEstimator):
+class MixtureEstimator(ReadableEstimator, IterativeEstimator):
     n_components: int
     covariance_type: str
     reg_covar: float | str
@@ -121,9 +125,11 @@ class MixtureEstimator(IterativeEstimator):
         weights = as_parameter(self.weights_, "weights_", shape[:1])
         return Gaussians(kind, weights, as_parameter(self.means_, "means_", shape), np.empty(0), factors)
 
-    def _posterior(self, matrix: np.ndarray, table: bool = False) -> Posterior:
+    def _posterior(self, matrix: np.ndarray, table: bool = False, logarithms: bool = False) -> Posterior:
         dtype = common_dtype(matrix, np.asarray(self.means_))
-        return self._gaussians(matrix.shape[1]).posterior(matrix, as_workers(self.n_threads), dtype, table)
+        return self._gaussians(matrix.shape[1]).posterior(
+            matrix, as_workers(self.n_threads), dtype, table, logarithms, self._ignores_gaps()
+        )
 
     def _labels(self, matrix: np.ndarray) -> np.ndarray:
         return self._posterior(matrix).labels
@@ -133,6 +139,46 @@ class MixtureEstimator(IterativeEstimator):
 
     def _log_densities(self, matrix: np.ndarray) -> np.ndarray:
         return self._posterior(matrix).log_densities
+
+    def _imputed(self, matrix: np.ndarray) -> np.ndarray:
+        dtype = common_dtype(matrix, np.asarray(self.means_))
+        return self._gaussians(matrix.shape[1]).imputed(matrix, as_workers(self.n_threads), dtype)
+
+    def _shown_centers(self) -> np.ndarray:
+        return self.means_
+
+    def _strangeness(self, matrix: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        parts = (self._posterior(block.X, table=True, logarithms=True) for block in cut(RowBlock(matrix, 0)))
+        return -np.concatenate([part.log_densities + part.responsibilities.max(axis=1) for part in parts])
+
+    def _deviations(self) -> np.ndarray:
+        kind = self._kind()
+        return np.sqrt(kind.diagonals(kind.expand(np.asarray(self.covariances_, np.float64), *np.shape(self.means_))))
+
+    def _gaps_to(self, other: ReadableEstimator, columns: np.ndarray) -> np.ndarray:
+        """Means and deviations both count, in the deviations within components."""
+        own, theirs = [self.means_], [np.asarray(other._shown_centers(), np.float64)[:, columns]]
+        if isinstance(other, MixtureEstimator):
+            own, theirs = [*own, self._deviations()], [*theirs, other._deviations()[:, columns]]
+        units = np.einsum("k,kd->d", self.weights_, self._deviations())
+        first, second = (np.hstack([part / units for part in parts]) for parts in (own, theirs))
+        return np.array([np.square(second - row).sum(axis=1) for row in first])
+
+    def _renumbered(self, order: np.ndarray) -> dict[str, Any]:
+        names = ["weights_", "means_"] + ["covariances_", "precisions_", "precisions_cholesky_"] * (
+            not self._kind().shared
+        )
+        return {name: np.asarray(getattr(self, name))[order] for name in names}
+
+    def _fill(self, rows: Blocks | RowBlock) -> np.ndarray | None:
+        """A typical row, if there are gaps and they are allowed."""
+        if not (self._ignores_gaps() and may_have_gaps(rows)):
+            return None
+        found = survey(rows, as_thread_count(self.n_threads), allows_gaps=True)
+        return found.means if found.has_gaps else None
+
+    def _problem(self, settings: MixtureSettings, X: np.ndarray, weights: np.ndarray | None) -> MixtureProblem:
+        return settings.problem(X, weights, self._fill(RowBlock(X, 0, weights)))
 
     def _given(self, kind: CovarianceType, shape: tuple[int, int]) -> Given:
         return Given(None, None, None)
@@ -168,11 +214,12 @@ class MixtureEstimator(IterativeEstimator):
 
     def _loop(self, matrix: np.ndarray, sample_weight: Any) -> Loop[Fitted]:
         settings = self._settings(matrix.shape[1])
-        problem = settings.problem(matrix, as_weights(sample_weight, len(matrix)))
+        problem = self._problem(settings, matrix, as_weights(sample_weight, len(matrix)))
         return settings.loop(problem, *self._beginning(matrix.shape[1]))
 
     def _pass_loop(self, blocks: Blocks) -> tuple[Loop[Fitted], Passes]:
-        passes = self._passes(blocks, as_count(self.n_components, "n_components"), "n_components")
+        n_components, fill = as_count(self.n_components, "n_components"), self._fill(blocks)
+        passes = self._passes(blocks, n_components, "n_components", chart=None if fill is None else Columns(fill=fill))
         return self._settings(passes.n_columns).pass_loop(passes, *self._beginning(passes.n_columns)), passes
 
     def _attributes(self, state: State[Fitted]) -> dict[str, Any]:

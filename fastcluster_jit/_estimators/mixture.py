@@ -5,10 +5,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.arrays import as_parameter, at_least
+from .._data.arrays import as_matrix, as_parameter, at_least, common_dtype
 from .._data.options import Seed, as_count, as_positive, as_workers
+from .._gaussians.conditionals import conditioned
 from .._gaussians.covariances import CovarianceType
 from .._gaussians.model import Gaussians, as_factors, as_mixing_weights
+from .._io.survey import has_gaps
+from .._io.tables import select_columns
 from .._mixture.criteria import excess_density, information_criterion
 from .._mixture.em import Fitted, History
 from .._mixture.scales import Scales
@@ -21,6 +24,23 @@ from .gaussians import MixtureEstimator
 _FIRST_ROWS = 10
 
 
+def _partial_row(given: Any, values: Any, names: list[str] | None, n_columns: int) -> np.ndarray:
+    if values is None and not hasattr(given, "items"):
+        row = as_matrix(np.reshape(given, (1, -1)), "given")[0].astype(np.float64)
+        if len(row) != n_columns:
+            raise ValueError(
+                f"given has {len(row)} values, but the fit had {n_columns} columns. Put NaN in the others."
+            )
+        return row
+    columns, values = (list(given.keys()), [value for _, value in given.items()]) if values is None else (given, values)
+    positions = select_columns(names or list(map(str, range(n_columns))), np.array(columns, object, ndmin=1).tolist())
+    row, numbers = np.full(n_columns, np.nan), as_matrix(np.reshape(np.array(values, object), (1, -1)), "values")[0]
+    if len(numbers) != len(positions):
+        raise ValueError(f"There are {len(numbers)} values for {len(positions)} columns.")
+    row[positions] = numbers
+    return row
+
+
 class GaussianMixture(MixtureEstimator):
     """A mixture of Gaussians, fitted by EM in log space.
 
@@ -28,6 +48,9 @@ class GaussianMixture(MixtureEstimator):
     ----------
     n_components : int, default=1
     covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
+    missing : {"error", "ignore"}, default="error"
+        With "ignore", NaN and nulls are taken as missing at random, and EM maximises the likelihood of the observed
+        values. A blank row does not affect the fit. Its label is the heaviest component, and its log density 0.
     tol : float, default=1e-3
         Stop when the mean log-likelihood changes by less than this.
     reg_covar : float or "auto", default="auto"
@@ -81,6 +104,7 @@ class GaussianMixture(MixtureEstimator):
         n_components: int = 1,
         *,
         covariance_type: str = "full",
+        missing: str = "error",
         tol: float = 1e-3,
         reg_covar: float | str = "auto",
         max_iter: int = 100,
@@ -98,6 +122,7 @@ class GaussianMixture(MixtureEstimator):
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
+        self.missing = missing
         self.tol = tol
         self.reg_covar = reg_covar
         self.max_iter = max_iter
@@ -126,13 +151,16 @@ class GaussianMixture(MixtureEstimator):
             model, history = self._running
             if (type(model.kind), len(model.weights)) != (type(settings.kind), settings.n_components):
                 raise ValueError("n_components or covariance_type has changed since the model was fitted. Call fit.")
-            problem = settings._replace(n_components=1).problem(*batch)
+            if self._ignores_gaps() and np.isnan(batch.X).all():
+                return self
+            fill = model.means[0] if self._ignores_gaps() and has_gaps(batch.X) else None
+            problem = settings._replace(n_components=1).problem(*batch, fill)
             fitted = absorb(problem, self._with_edits(model), history)
         else:
             rows = joined(pending, batch)
             enough = at_least(len(rows.X), settings.n_components)
             loop = settings.loop(
-                settings.problem(rows.X[enough], rows.weights[enough]),
+                self._problem(settings, rows.X[enough], rows.weights[enough]),
                 self._given(settings.kind, (settings.n_components, n_columns)),
             )
             fitted = loop.run().solver.model()
@@ -148,6 +176,33 @@ class GaussianMixture(MixtureEstimator):
             return model
         weights, means, covariances = map(np.array, self._last_fit(model.kind, model.means.shape))
         return Gaussians(model.kind, weights, means, covariances, model.kind.factorise(covariances, as_workers(1)))
+
+    def condition(self, given: Any, values: ArrayLike | None = None) -> Self:
+        """The fitted mixture over the other columns, given the values of some.
+
+        Parameters
+        ----------
+        given : mapping, row or sequence
+            Values by column name or position, as in ``{"age": 40}``, or a whole row with NaN in the other columns.
+        values : array, default=None
+            With these, `given` lists their columns.
+        """
+        self._require_fitted()
+        names = getattr(self, "feature_names_in_", None)
+        row = _partial_row(given, values, None if names is None else list(names), self.n_features_in_)
+        if not (free := np.isnan(row)).any():
+            raise ValueError("Every column is given, so none is left for the mixture to be over.")
+        model = self._gaussians(len(row))._replace(covariances=np.asarray(self.covariances_, np.float64))
+        found = conditioned(model, row, as_workers(self.n_threads))
+        result = self._unfitted(weights_init=None, means_init=None, precisions_init=None)
+        fitted = Fitted(found, [], common_dtype(np.asarray(self.means_)), History(1, 1, None))
+        columns = {"n_features_in_": int(free.sum()), "feature_names_in_": None if names is None else names[free]}
+        result._set(MixtureEstimator._parameters(result, fitted) | columns | {"n_iter_": 0, "converged_": True})
+        return result
+
+    def _renumbered(self, order: np.ndarray) -> dict[str, Any]:
+        running = getattr(self, "_running", None)
+        return super()._renumbered(order) | {"_running": running and (running[0].reordered(order), running[1])}
 
     def bic(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
         """The Bayesian information criterion. Lower is better. Weights count as numbers of rows."""

@@ -9,7 +9,7 @@ from .._data.arrays import FLOAT64
 from .._data.kernels.rows import TILE
 from .._data.points import SMALL, Points, ceil_div
 from .._data.validation import rows_that_count, validate
-from .._distances.costs import all_costs
+from .._distances.costs import all_costs, require_sound
 from .kernels.silhouettes import MeanDistances
 
 _SLABS_FROM_BYTES = 1024  # In a row. With fewer, adding up the distances in NumPy costs what symmetry saves.
@@ -33,6 +33,7 @@ def _by_pairs(points: Points, metric: Metric, counts: np.ndarray, sizes: np.ndar
         nearest=results[1],
     )
     ordered.run(task, chunk_size, points.size * (0.4 + points.n_columns / 32))
+    require_sound(metric.norm)
     own, nearest = results[:, : points.size]
     return own, nearest
 
@@ -48,6 +49,7 @@ def _by_slabs(points: Points, metric: Metric, labels: np.ndarray, sizes: np.ndar
         stop = min(start + slab_size, points.size)
         slab, first, last = points.gather(np.arange(start, stop)), labels[start], labels[stop - 1]
         distances = all_costs(points.slab(start, points.size), metric.norm, slab, metric.rooted)
+        distances = distances if metric.chart is None else metric.chart.distances(distances)
         cuts = np.maximum((ends - counts)[first:] - start, 0)
         later, to_slab = distances, distances[stop - start :]
         if len(weights):
@@ -70,7 +72,7 @@ def _by_distances(
     """Both methods take the rows in order of their labels."""
     order = np.argsort(labels, kind="stable")
     ordered, (own, nearest) = points.take(order), np.empty((2, points.size))
-    if points.sparse or points.n_columns * points.dtype.itemsize >= _SLABS_FROM_BYTES:
+    if points.sparse or metric.is_curved or points.n_columns * points.dtype.itemsize >= _SLABS_FROM_BYTES:
         own[order], nearest[order] = _by_slabs(ordered, metric, labels[order], sizes)
     else:
         own[order], nearest[order] = _by_pairs(ordered, metric, np.bincount(labels), sizes)
@@ -112,9 +114,10 @@ def silhouettes(points: Points, metric: Metric, labels: np.ndarray, copies: np.n
     Mean distances are weighted by the other rows' weights, and by that of a row's own `copies`, at distance 0.
     """
     points, _, zero_rows = validate(points.but(dtype=FLOAT64) if metric.unit_rows else points)
+    metric = metric.for_rows(points.n_columns, points.dtype)
     weights = points.weights if len(points.weights) else None
     sizes = np.bincount(labels, weights).astype(np.float64)
-    if metric.unit_rows:
+    if metric.unit_rows and not metric.rooted:
         own, nearest = _by_means(points, metric, labels, sizes, zero_rows)
     else:
         own, nearest = _by_distances(points, metric, labels, sizes)

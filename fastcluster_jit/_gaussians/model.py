@@ -1,17 +1,19 @@
 """A Gaussian mixture's parameters, and what they say about rows."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.arrays import FLOAT32, FLOAT64, as_parameter, subject
+from .._data.arrays import FLOAT32, FLOAT64, as_parameter, require_finite, subject
 from .._data.memory import require_memory
-from .._data.points import Points
+from .._data.points import SMALL, Points, ceil_div
 from .._data.validation import validate
 from .._runtime.threads import Workers
 from .covariances import CovarianceType
 from .kernels.densities import Mixture, Posterior
+lazy from . import gaps
 
 _FLOAT32_REACH = 1e12  # The largest factor, inverse factor or mean whose square float32 still sums safely.
 OVERFLOWED = -1e30  # A float32 log density below this may stand for an overflow.
@@ -43,10 +45,16 @@ class Gaussians(NamedTuple):
         """Half the log determinant of each precision."""
         return np.log(self.kind.diagonals(self.expanded_factors()), dtype=np.float64).sum(axis=1)
 
-    def for_kernel(self, dtype: np.dtype) -> Mixture:
+    def logs_of_weights(self) -> np.ndarray:
         with np.errstate(divide="ignore"):
-            log_weights = np.log(self.weights) if self.log_weights is None else self.log_weights
-        constants = log_weights + self.log_heights() - self.means.shape[1] * math.log(2 * math.pi) / 2
+            return np.log(self.weights) if self.log_weights is None else self.log_weights
+
+    def reordered(self, order: np.ndarray) -> Gaussians:
+        covariances, factors = (part if self.kind.shared else part[order] for part in (self.covariances, self.factors))
+        return Gaussians(self.kind, self.weights[order], self.means[order], covariances, factors)
+
+    def for_kernel(self, dtype: np.dtype) -> Mixture:
+        constants = self.logs_of_weights() + self.log_heights() - self.means.shape[1] * math.log(2 * math.pi) / 2
         return Mixture(self.kind.components(self.means, self.expanded_factors(), dtype), constants.astype(dtype))
 
     def steps_per_row(self) -> float:
@@ -54,7 +62,13 @@ class Gaussians(NamedTuple):
         return 4 + n_columns + n_components * (1 + n_columns * (n_columns + 4 if self.kind.dense else 4) / 64)
 
     def posterior(
-        self, X: np.ndarray, workers: Workers, dtype: np.dtype, table: bool = False, logarithms: bool = False
+        self,
+        X: np.ndarray,
+        workers: Workers,
+        dtype: np.dtype,
+        table: bool = False,
+        logarithms: bool = False,
+        allows_gaps: bool = False,
     ) -> Posterior:
         """Each row's log density and likeliest component, and with `table` its responsibilities."""
         shape = (len(X) if table else 0, len(self.weights))
@@ -73,10 +87,39 @@ class Gaussians(NamedTuple):
         )
         points.run(task, chunk_size, steps_per_row)
         if not task.log_densities.min() > OVERFLOWED:
-            validate(points)
-            if points.dtype == FLOAT32:
-                return self.posterior(X, workers, FLOAT64, table, logarithms)
+            if allows_gaps:
+                self._redo_rows_with_gaps(X, workers, task)
+            else:
+                validate(points)
+            if points.dtype == FLOAT32 and not task.log_densities.min() > OVERFLOWED:
+                return self.posterior(X, workers, FLOAT64, table, logarithms, allows_gaps)
         return task
+
+    def _redo_rows_with_gaps(self, X: np.ndarray, workers: Workers, task: Posterior) -> None:
+        for rows, found in self._results_with_gaps(X, workers, table=len(task.responsibilities) > 0):
+            task.log_densities[rows], task.labels[rows] = (
+                np.maximum(found.log_densities, np.finfo(task.log_densities.dtype).min),
+                found.labels,
+            )
+            if len(logs := found.log_responsibilities):
+                task.responsibilities[rows] = (
+                    np.maximum(logs, np.finfo(task.log_densities.dtype).min) if task.logarithms else np.exp(logs)
+                )
+
+    def _results_with_gaps(
+        self, X: np.ndarray, workers: Workers, table: bool = False, imputes: bool = False
+    ) -> Iterator[Any]:
+        step = ceil_div(SMALL, X.shape[1] + len(self.weights))
+        for start in range(0, len(X), step):
+            require_finite(X[start : start + step], "X", start, allows_gaps=True)
+            rows, found = gaps.results_with_gaps(Points(X[start : start + step], workers), self, table, imputes)
+            yield start + rows, found
+
+    def imputed(self, X: np.ndarray, workers: Workers, dtype: np.dtype) -> np.ndarray:
+        filled = X.astype(dtype)
+        for rows, found in self._results_with_gaps(X, workers, imputes=True):
+            filled[rows] = found.imputed
+        return filled
 
 
 def as_mixing_weights(values: Any, name: str, n_components: int, title: str | None = None) -> np.ndarray:

@@ -1,7 +1,7 @@
 """One pass of EM over the rows, and the statistics that it gathers."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from .._runtime.threads import Workers
 from .covariances import CovarianceType
 from .kernels.moments import Expect, Moments
 from .model import Gaussians
+lazy from . import gaps
 
 _ROUNDING = {dtype: float(np.finfo(dtype).eps) / 2 for dtype in (FLOAT32, FLOAT64)}
 _MOST_SLOTS = 32
@@ -120,3 +121,26 @@ def gather(points: Points, model: Gaussians, anchors: np.ndarray, labels: np.nda
     parts = moments.objectives, moments.weights, moments.sums[..., :n_columns], squares[..., :n_columns]
     objectives, weights, sums, squares = (part[0] if n_slots == 1 else part.sum(axis=0) for part in parts)
     return Totals(objectives, points.total_weight, weights, sums, squares)
+
+
+class SplitRows:
+    """Rows of which some have gaps, ready for many passes."""
+
+    def __init__(self, points: Points, kind: CovarianceType) -> None:
+        self.dtype, self._patterns = points.dtype, gaps.Patterns.of(points, kind.dense)
+        complete, incomplete, _ = self._patterns
+        self._complete = _in_order(points.take(complete)) if len(complete) else None
+        self._incomplete = _in_order(points.but(dtype=FLOAT64).take(incomplete)) if len(incomplete) else None
+
+    def gather(self, model: Gaussians, anchors: np.ndarray, labels: np.ndarray) -> Totals:
+        (complete, incomplete, most_gaps), parts = self._patterns, list[Any]()
+        if self._complete is not None:
+            parts.append(gather(self._complete, model, anchors, labels[complete] if len(labels) else labels))
+        if self._incomplete is not None:
+            own = labels[incomplete] if len(labels) else labels
+            parts.append(gaps.sums_with_gaps(self._incomplete, most_gaps, model, anchors, own))
+        return Totals(*map(sum, zip(*parts, strict=True)))  # type: ignore[arg-type]
+
+
+def _in_order(points: Points) -> Points:
+    return points.compact() if points.may_copy(points.n_bytes) else points

@@ -33,6 +33,10 @@ class Blocks(ABC):
     def map_rows(self, function: Callable[[RowBlock], np.ndarray], n_threads: int | None) -> Any:
         """An array, of the source's own kind, with the function's result for each row."""
 
+    def with_gaps(self) -> Blocks:
+        """The same rows, from a source that lets NaN through."""
+        return self
+
     @abstractmethod
     def weighted(self, sample_weight: Any) -> Blocks: ...
 

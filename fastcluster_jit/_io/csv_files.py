@@ -11,7 +11,7 @@ import tempfile
 import weakref
 from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 lazy import pyarrow.compute
@@ -20,13 +20,32 @@ lazy import pyarrow.csv
 from .._data.frames import rows_of
 from .blocks import rows_per_block
 from .csv_layout import CsvLayout, CsvOptions, find_layout, records, single_spaced
-from .tables import PICK_COLUMNS, Batches, Choice, EmptyFileError, Heading, file_version, using_temporary_folder
+from .tables import (
+    PICK_COLUMNS,
+    Batches,
+    Choice,
+    EmptyFileError,
+    Heading,
+    NoNumbersError,
+    file_version,
+    using_temporary_folder,
+)
 
+GAP_MARKS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None", "?", "-"]
 _HEAD_LINES = 200
 _PIECE = 2**21  # Characters.
 _MOST_LINES_IN_A_FIELD = 100_000
 _SPACES_ALONE = re.compile(r"^ [ \t]*+$", re.MULTILINE)
 _TOTAL = re.compile(r"\b(totals?|sum)\b", re.IGNORECASE)
+
+
+def typed_cells(cells: Any, kind: Any, decimal: str = ".", marks: list[str] = GAP_MARKS) -> Any:
+    """Cells of text as numbers, flags or trimmed text, with nulls for the marks of gaps."""
+    cells = pyarrow.compute.utf8_trim_whitespace(cells)
+    cells = pyarrow.compute.if_else(pyarrow.compute.is_in(cells, pyarrow.array(marks)), None, cells)
+    if decimal != "." and kind == pyarrow.float64():
+        cells = pyarrow.compute.replace_substring(pyarrow.compute.replace_substring(cells, ".", "?"), decimal, ".")
+    return cells.cast(kind)
 
 
 def _closing_lines(text: TextIO, start: str) -> list[str]:
@@ -63,46 +82,60 @@ def _has_padding(piece: str) -> bool:
 class _Table:
     """Turns pieces of one file into rows, or says where they are at fault."""
 
-    def __init__(self, layout: CsvLayout, chosen: list[int], decimal: str) -> None:
-        self._layout, self._chosen, self._decimal = layout, chosen, decimal
+    def __init__(self, layout: CsvLayout, chosen: list[int], decimal: str, allows_gaps: bool) -> None:
+        self._layout, self._chosen, self._decimal, self._allows_gaps = layout, chosen, decimal, allows_gaps
         self._n_lines, self._n_rows = layout.n_lines_above, 0
         self._first_row, self._last_row, self._sums = np.zeros((3, len(chosen)))  # The sums leave out the last row.
         self._last_line = ""
 
-    def _parse(self, data: bytes, longest_line: int) -> np.ndarray:
-        layout = self._layout
-        keys, wanted = list(map(str, range(layout.width))), list(map(str, self._chosen))
-        kinds = {str(at): pyarrow.string() if at in layout.flags else pyarrow.float64() for at in self._chosen}
-        kinds |= dict.fromkeys(keys[len(layout.names) :], pyarrow.null())
-        quoted = b'"' in data
+    def _read(self, data: bytes, longest_line: int, kinds: dict[str, Any]) -> Any:
+        layout, quoted = self._layout, b'"' in data
+        keys, gaps = list(map(str, range(layout.width))), GAP_MARKS if self._allows_gaps else [""]
+        kinds = kinds | dict.fromkeys(keys[len(layout.names) :], pyarrow.null())
         # Blocks are parsed side by side, and no record may be longer than one.
         block_size = len(data) + 1 if quoted else max(2**19, 2 * longest_line, 2**11 * layout.width)
-        table = pyarrow.csv.read_csv(
+        return pyarrow.csv.read_csv(
             pyarrow.BufferReader(data or b"\n"),
             pyarrow.csv.ReadOptions(column_names=keys, block_size=min(block_size, len(data) + 1)),
             pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=quoted),
             pyarrow.csv.ConvertOptions(
-                column_types=kinds, include_columns=list(kinds), null_values=[""], decimal_point=self._decimal
+                column_types=kinds, include_columns=list(kinds), null_values=gaps, decimal_point=self._decimal
             ),
         )
-        for key in (str(at) for at in layout.flags if str(at) in kinds):  # pyarrow trims numbers, but not these.
-            flags = pyarrow.compute.utf8_trim_whitespace(table[key]).cast(pyarrow.bool_())
-            table = table.set_column(table.schema.get_field_index(key), key, flags)
+
+    def _parse(self, data: bytes, longest_line: int) -> Any:
+        flags, wanted = self._layout.flags, list(map(str, self._chosen))
+        kinds = {str(at): pyarrow.string() if at in flags else pyarrow.float64() for at in self._chosen}
+        try:
+            table = self._read(data, longest_line, kinds)
+        except ValueError:
+            if not self._allows_gaps:
+                raise
+            table = self._read(data, longest_line, dict.fromkeys(kinds, pyarrow.string()))  # A gap may be padded.
+        for at in set(self._chosen):
+            if table.schema.field(key := str(at)).type == pyarrow.string():  # pyarrow trims only numbers.
+                kind = pyarrow.bool_() if at in flags else pyarrow.float64()
+                table = table.set_column(
+                    table.schema.get_field_index(key), key, typed_cells(table[key], kind, self._decimal)
+                )
         rows, start = np.empty((len(table), len(wanted))), 0
         for batch in table.select(wanted).to_batches():
             rows[start : start + len(batch)], start = rows_of(batch, "the data"), start + len(batch)
-        if not np.isfinite(rows).all():
+        if np.isinf(rows).any() if self._allows_gaps else not np.isfinite(rows).all():
             raise ValueError("a value is missing or infinite.")
         return rows
 
     def _fault_of_value(self, value: str, flag: bool) -> str | None:
-        if flag and value:
+        if value in GAP_MARKS and self._allows_gaps:
+            return None
+        if value in GAP_MARKS:
+            shown = f"{value!r} is not a finite number, so " * bool(value)
+            return f'{shown}the value is missing. Fill it in, remove the row, or fit with missing="ignore".'
+        if flag:
             return None if value.lower() in ("true", "false", "1", "0") else f"{value[:80]!r} is not true or false."
         plain = value.translate({ord(self._decimal): ".", ord("."): "?"} if self._decimal != "." else {})
         if re.fullmatch(r"[-+]?(\d++\.?\d*+|\.\d++)([eE][-+]?\d++)?", plain, re.ASCII) and math.isfinite(float(plain)):
             return None
-        if not value:
-            return "the value is missing. Fill it in or remove the row."
         if self._decimal == "." and re.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?", value):
             return f'{value!r} has a comma. For decimal commas, pass decimal=",". Remove commas between thousands.'
         return f"{value[:80]!r} is not a finite number. Correct it, or leave the column out. {PICK_COLUMNS}"
@@ -120,7 +153,7 @@ class _Table:
 
     def _faults_of_record(self, fields: list[str], place: str) -> Iterator[str]:
         layout = self._layout
-        if not any(fields):
+        if not (any(fields) or self._allows_gaps):
             yield f"{place} has no values. Fill them in or remove the line, so that labels match the file's rows."
         if len(fields) != layout.width or any(fields[len(layout.names) :]):
             yield f"{place} has {len(fields)} fields, where the table has {len(layout.names)} columns."
@@ -132,7 +165,7 @@ class _Table:
         with contextlib.closing(self._faults(piece)) as faults:
             return next(faults, None)
 
-    def rows(self, piece: str) -> np.ndarray:
+    def rows(self, piece: str) -> Any:
         if self._layout.delimiter == " " and _has_padding(piece):
             piece = "\n".join(map(single_spaced, piece.split("\n")))
         data = piece.encode()
@@ -150,11 +183,15 @@ class _Table:
             raise ValueError(fault)
         self._n_lines, self._n_rows = self._n_lines + n_lines, self._n_rows + len(rows)
         if len(rows):
-            with np.errstate(over="ignore", invalid="ignore"):
-                self._sums += self._last_row + np.einsum("nd->d", rows[:-1])
-            self._first_row = rows[0] if self._n_rows == len(rows) else self._first_row
-            self._last_row, self._last_line = rows[-1], piece[piece.rfind("\n", 0, -1) + 1 :]
+            self._tally(rows, piece)
         return rows
+
+    def _tally(self, rows: Any, piece: str) -> None:
+        rows = np.nan_to_num(rows) if self._allows_gaps else rows
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._sums += self._last_row + np.einsum("nd->d", rows[:-1])
+        self._first_row = rows[0] if self._n_rows == len(rows) else self._first_row
+        self._last_row, self._last_line = rows[-1], piece[piece.rfind("\n", 0, -1) + 1 :]
 
     def refuse_totals(self) -> None:
         """A last row is a total if it is the sum in every column, or if it says so and is nearly the sum in one."""
@@ -167,21 +204,34 @@ class _Table:
             raise ValueError(f"line {self._n_lines}, the last row, is the total of the rows above it. Remove it.")
 
 
-def _parse_csv(path: Path, choice: Choice, options: CsvOptions) -> Batches:
+class _Cells(_Table):
+    """Gives Arrow tables of the same rows, with every cell as the text that it is."""
+
+    def _parse(self, data: bytes, longest_line: int) -> Any:
+        keys = list(map(str, range(len(self._layout.names))))
+        table = self._read(data, longest_line, dict.fromkeys(keys, pyarrow.string())).select(keys)
+        return table.rename_columns(self._layout.names)
+
+    def _tally(self, rows: Any, piece: str) -> None:
+        pass
+
+
+def _parse_csv(path: Path, choice: Choice, options: CsvOptions, kind: type[_Table] = _Table) -> Batches:
     try:
         with io.TextIOWrapper(pyarrow.input_stream(path), options.encoding) as text:
             head = list(itertools.islice(text, options.skip_rows, options.skip_rows + _HEAD_LINES))
             try:
-                layout = find_layout(head, options)
-                chosen, left_out = choice.positions(layout.names, layout.faults)
+                layout = find_layout(head, options, choice.allows_words)
+                chosen, left_out = choice.positions(layout.names, layout.faults) if kind is _Table else ([], ())
             except EmptyFileError:
                 raise
             except ValueError as error:
-                raise ValueError(f"{error}{_hint_of_tabs(head)}") from None
+                kind_of_error = NoNumbersError if isinstance(error, NoNumbersError) else ValueError
+                raise kind_of_error(f"{error}{_hint_of_tabs(head)}") from None
             names = [layout.names[at] for at in chosen] if layout.has_header else None
             heading = Heading(len(chosen), names, left_out, layout.n_title_lines)
             yield heading, np.empty((0, len(chosen)))
-            table = _Table(layout, chosen, options.decimal)
+            table = kind(layout, chosen, options.decimal, choice.allows_gaps)
             start = "".join(head[layout.n_lines_above - options.skip_rows :])
             for piece in _pieces(text, start, _PIECE * min(1 + layout.width // 256, 16), layout.delimiter):
                 yield heading, table.rows(piece)
@@ -200,10 +250,15 @@ class CsvReader:
 
     def __init__(self, options: CsvOptions) -> None:
         self._options = options
-        self._parsed: dict[tuple[Path, int, int], tuple[Heading, str]] = {}
+        self._parsed: dict[tuple[Path, int, int, str], tuple[Heading, str]] = {}
+
+    def cells(self, path: Path, choice: Choice) -> Iterator[Any]:
+        batches = _parse_csv(path, choice, self._options, _Cells)
+        next(batches)
+        return (table for _, table in batches)
 
     def __call__(self, path: Path, choice: Choice) -> Batches:
-        key = path, *file_version(path)
+        key = path, *file_version(path), repr(choice)
         if key in self._parsed:
             heading, spool = self._parsed[key]
             n_columns = heading.n_columns

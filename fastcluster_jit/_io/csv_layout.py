@@ -153,7 +153,7 @@ def _faults(names: list[str], rows: list[_Line]) -> dict[int, str]:
     return faults
 
 
-def find_layout(head: list[str], options: CsvOptions) -> CsvLayout:
+def find_layout(head: list[str], options: CsvOptions, allows_words: bool = False) -> CsvLayout:
     """`head` holds the first lines after `skip_rows`."""
     unbroken = _QUOTED.sub(lambda field: field[0].replace("\n", " ")[:200].rstrip('"') + '"', "".join(head))
     filled = [text.strip(" ") for text in unbroken.split("\n") if text.strip()]
@@ -162,6 +162,19 @@ def find_layout(head: list[str], options: CsvOptions) -> CsvLayout:
     delimiter = options.delimiter or _sniff(filled, options.decimal)
     lines = _numbered(head, options.skip_rows, delimiter)
     with_numbers = [at for at, line in enumerate(lines) if line.has_number]
+    if not with_numbers and allows_words and len(lines) > 1:
+        fields, has_header = lines[0].fields, options.header is not False
+        names = fields if has_header else list(map(str, range(len(fields))))
+        return CsvLayout(
+            delimiter,
+            len(fields),
+            names,
+            has_header,
+            _faults(names, lines),
+            set(),
+            0,
+            lines[0].last if has_header else options.skip_rows,
+        )
     if not with_numbers and len(lines) <= 1:
         raise EmptyFileError("it has no rows of numbers.")
     if not with_numbers:
@@ -182,5 +195,8 @@ def find_layout(head: list[str], options: CsvOptions) -> CsvLayout:
         fields, rows = lines[at].fields, rows[at == first :] or rows
         n_named = max(n_used, 1 + max(place for place, field in enumerate(fields) if field))
         n_titles, names, n_above = at, fields[:n_named], lines[at].last
-    flags = {place for place, field in enumerate(rows[0].fields[: len(names)]) if field.lower() in ("true", "false")}
+    examples = (
+        next((row.fields[at] for row in rows if not _MISSING.fullmatch(row.fields[at])), "") for at in range(len(names))
+    )
+    flags = {place for place, field in enumerate(examples) if field.lower() in ("true", "false")}
     return CsvLayout(delimiter, width, names, at is not None, _faults(names, rows), flags, n_titles, n_above)

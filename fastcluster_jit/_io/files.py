@@ -6,18 +6,19 @@ import copy
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from .._data.arrays import require_finite
+from .._data.arrays import NonFiniteError, require_finite
 from .._data.options import as_count, as_flag
 from .csv_files import CsvReader
 from .csv_layout import CsvOptions
 from .folders import DataFile, find_files
-from .npy_files import read_npy
-from .parquet_files import read_parquet
+from .npy_files import npy_tables, read_npy
+from .parquet_files import parquet_tables, read_parquet
 from .streams import Stream
-from .tables import Batches, Choice, EmptyFileError, Heading, Reader, TemporaryFolderError, file_version
+from .tables import Batches, Choice, EmptyFileError, Heading, NoNumbersError, TemporaryFolderError, file_version
 
 _PARQUET, _CSV = (".parquet", ".pq"), (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
 
@@ -32,13 +33,19 @@ def _naming(path: Path, may_be_empty: bool) -> Iterator[None]:
         raise FileNotFoundError(f"{path}: no such file.") from None
     except (ValueError, OSError) as error:
         if not (may_be_empty and isinstance(error, EmptyFileError)):
-            raise ValueError(f"{path}: {error}") from None
+            is_gap = isinstance(error, NonFiniteError) and error.args[1] == "NaN"
+            kind = NoNumbersError if isinstance(error, NoNumbersError) else ValueError
+            raise kind(f"{path}: {error.named(None, may_ignore=True) if is_gap else error}") from None  # type: ignore[union-attr]
+
+
+def _suffix(file: DataFile) -> str:
+    return Path(file.path.name.lower().removesuffix(".gz")).suffix
 
 
 class FileStream(Stream):
     """The stream that `scan` makes."""
 
-    def __init__(self, files: list[DataFile], choice: Choice, read_csv: Reader) -> None:
+    def __init__(self, files: list[DataFile], choice: Choice, read_csv: CsvReader) -> None:
         self._files, self._choice, self._read_csv = files, choice, read_csv
         self._dropped: list[int] = []
         self._versions: dict[Path, tuple[int, int]] = {}
@@ -48,12 +55,20 @@ class FileStream(Stream):
         stream._versions = {}
         return stream
 
-    def _preferring_vectors(self) -> FileStream:
-        return FileStream(self._files, self._choice._replace(vectors_alone=True), self._read_csv)
+    def _choosing(self, **changes: Any) -> FileStream:
+        stream = self.for_one_call()
+        stream._choice = self._choice._replace(**changes)
+        return stream
+
+    def with_gaps(self) -> FileStream:
+        stream = self._choosing(allows_gaps=True)
+        stream._allows_gaps = True
+        return stream
 
     def _without(self, positions: list[int]) -> FileStream:
         stream = self.for_one_call()
-        stream._dropped = positions
+        kept = [at for at in range(self.heading().n_columns + len(self._dropped)) if at not in self._dropped]
+        stream._dropped = sorted([*self._dropped, *(kept[at] for at in positions)])
         return stream
 
     def heading(self) -> Heading:
@@ -64,12 +79,27 @@ class FileStream(Stream):
         raise ValueError("None of the files has any rows.")
 
     def _batches(self, file: DataFile) -> Batches:
-        suffix = Path(file.path.name.lower().removesuffix(".gz")).suffix
+        suffix = _suffix(file)
         if suffix in (".npy", *_CSV):
             return (read_npy if suffix == ".npy" else self._read_csv)(file.path, self._choice)
         if suffix not in _PARQUET and np.fromfile(file.path, np.uint8, 4).tobytes() != b"PAR1":
             raise ValueError(f"it is not Parquet, and its name does not end in .npy, {', '.join(_CSV)}.")
         return read_parquet(file.path, self._choice, file.keys)
+
+    def _tables(self) -> Iterator[Any]:
+        """The same rows as Arrow tables, with every column as the files have it. A CSV's cells are text."""
+        for file in self._files:
+            with _naming(file.name, len(self._files) > 1):
+                if _suffix(file) in _CSV:
+                    yield from self._read_csv.cells(file.path, self._choice)
+                elif _suffix(file) == ".npy":
+                    yield from npy_tables(file.path)
+                else:
+                    yield from parquet_tables(file.path, file.keys)
+
+    @property
+    def _is_text(self) -> bool:
+        return all(_suffix(file) in _CSV for file in self._files)
 
     def _require_unchanged(self, path: Path) -> None:
         version = file_version(path)
@@ -89,7 +119,7 @@ class FileStream(Stream):
                 self.column_names = first.without(self._dropped).names
                 for _, rows in batches:
                     if first_pass:
-                        require_finite(rows, "the data", n_rows, heading.names)
+                        require_finite(rows, "the data", n_rows, heading.names, self._allows_gaps)
                     n_rows += len(rows)
                     if len(rows):
                         yield rows if order is None else rows[:, order]

@@ -1,9 +1,11 @@
 """`.npy` files, read a block at a time."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
+lazy import pyarrow
 
 from .._data.arrays import require_matrix_shape
 from .blocks import rows_per_block
@@ -32,7 +34,8 @@ def read_npy(path: Path, choice: Choice) -> Batches:
         shape = (*shape, 1) if len(shape) == 1 else shape
         require_matrix_shape(shape)
         (n_rows, n_columns), origin, step = shape, file.tell(), rows_per_block(shape[1])
-        chosen = None if choice.columns is None else choice.positions(list(map(str, range(n_columns))), {})[0]
+        every = choice.columns is None and not choice.excluded
+        chosen = None if every else choice.positions(list(map(str, range(n_columns))), {})[0]
         heading = Heading(len(chosen or range(n_columns)))
         yield heading, np.empty((0, heading.n_columns))
         for start in range(0, n_rows, step):
@@ -44,3 +47,10 @@ def read_npy(path: Path, choice: Choice) -> Batches:
             else:
                 _read_exactly(file, rows)
             yield heading, rows if chosen is None else rows[:, chosen]
+
+
+def npy_tables(path: Path) -> Iterator[Any]:
+    for _, rows in read_npy(path, Choice(None, skip_text=False)):
+        columns = rows.T.astype(rows.dtype.newbyteorder("="), order="C")
+        if len(rows):
+            yield pyarrow.table(list(columns), list(map(str, range(len(columns)))))

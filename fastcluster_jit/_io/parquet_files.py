@@ -1,6 +1,7 @@
 """Parquet files, read a batch at a time."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ lazy import pyarrow as arrow
 lazy from pyarrow import parquet
 
 from .._data.frames import element_names, holds_numbers, holds_vectors, rows_of
-from .blocks import rows_per_block
+from .blocks import BLOCK_BYTES, rows_per_block
 from .tables import PICK_COLUMNS, Batches, Choice, EmptyFileError, Heading, select_columns
 
 
@@ -27,12 +28,17 @@ def _choose(kinds: list[tuple[str, Any]], n_stored: int, choice: Choice) -> tupl
         aside = {
             at: faults.get(at, "") for at in range(n_stored) if at in faults or (alone and names[at] not in vectors)
         }
-        chosen, left_out = choice.positions(names[:n_stored], aside)
-        return [names[at] for at in chosen], (*left_out, *names[n_stored:])
+        chosen, left_out = choice._replace(
+            excluded=tuple(name for name in choice.excluded if name not in names[n_stored:])
+        ).positions(names[:n_stored], aside)
+        return [names[at] for at in chosen], (
+            *left_out,
+            *(name for name in names[n_stored:] if name not in choice.excluded),
+        )
     # A model knows a vector by the names of its elements.
     owners = [re.sub(r"\[\d+\]$", "", column) if isinstance(column, str) else None for column in choice.columns]
     asked = [owner if owner in vectors else column for column, owner in zip(choice.columns, owners, strict=True)]
-    chosen = select_columns(names, list(dict.fromkeys(asked)) if vectors else asked)
+    chosen = choice._replace(columns=list(dict.fromkeys(asked)) if vectors else asked).positions(names, {})[0]
     if refused := [faults[at] for at in chosen if at in faults]:
         raise ValueError(refused[0])
     return [names[at] for at in chosen], ()
@@ -74,3 +80,13 @@ def read_parquet(path: Path, choice: Choice, keys: dict[str, Any]) -> Batches:
                 raise ValueError(f"row {n_rows} has {rows.shape[1]} numbers, where the rows before have {len(names)}.")
             n_rows += len(rows)
             yield heading, rows
+
+
+def parquet_tables(path: Path, keys: dict[str, Any]) -> Iterator[Any]:
+    with parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**18) as file:
+        groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
+        row_bytes = max((group.total_byte_size / max(group.num_rows, 1) for group in groups), default=1)
+        for batch in file.iter_batches(int(np.clip(4 * BLOCK_BYTES / max(row_bytes, 1), 64, 2**16))):
+            for name in [name for name in keys if name not in batch.schema.names]:
+                batch = batch.append_column(name, arrow.repeat(keys[name], len(batch)))
+            yield arrow.table(batch)

@@ -1,5 +1,6 @@
 """Rows that are read again, in order, for each pass."""
 
+import copy
 import functools
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -22,6 +23,7 @@ class Stream(Blocks):
     """
 
     _weights: np.ndarray | None = None
+    _allows_gaps = False
 
     def _chunks(self) -> Iterator[np.ndarray]:
         """Numeric matrices of one width, and of any height but 0."""
@@ -70,6 +72,11 @@ class Stream(Blocks):
     def map_rows(self, function: Callable[[RowBlock], np.ndarray], n_threads: int | None) -> np.ndarray:
         return np.concatenate(list(self.results(function, n_threads)))
 
+    def with_gaps(self) -> Stream:
+        stream = copy.copy(self)
+        stream._allows_gaps = True
+        return stream
+
     def weighted(self, sample_weight: Any) -> Stream:
         if np.ndim(sample_weight) != 1:
             raise ValueError("sample_weight for a stream must be a 1-D array, with a weight for each row.")
@@ -102,7 +109,7 @@ class _FactoryStream(Stream):
             if names != self.column_names:
                 raise ValueError(f"chunk {number} has the columns {names}, but the first has {self.column_names}.")
             if names and self._fingerprint is None:
-                require_finite(matrix, "X", n_rows, names)
+                require_finite(matrix, "X", n_rows, names, self._allows_gaps)
             n_rows, checksum = n_rows + len(matrix), zlib.crc32(matrix.view(np.uint8).data, checksum)
             yield matrix
         self._fingerprint = self._fingerprint or (n_rows, checksum)
@@ -114,7 +121,8 @@ class _FactoryStream(Stream):
             )
 
     def for_one_call(self) -> Stream:
-        return _FactoryStream(self._factory)
+        stream = _FactoryStream(self._factory)
+        return stream.with_gaps() if self._allows_gaps else stream
 
 
 _ONE_SHOT = (

@@ -3,7 +3,7 @@
 import contextlib
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +15,10 @@ PICK_COLUMNS = "Name the columns to use with columns=[...]."
 
 class EmptyFileError(ValueError):
     """A file without rows, which among others does no harm."""
+
+
+class NoNumbersError(ValueError):
+    """No column is left to read."""
 
 
 class TemporaryFolderError(OSError):
@@ -61,20 +65,25 @@ class Choice(NamedTuple):
     columns: list[Any] | None
     skip_text: bool
     vectors_alone: bool = False  # Whether single numbers are left out beside a column of vectors.
+    allows_gaps: bool = False
+    allows_words: bool = False  # Whether a CSV may have no numbers at all, as a table of categories does.
+    excluded: tuple[str, ...] = ()  # Names or positions, which are not even parsed.
 
     def positions(self, names: list[str], faults: dict[int, str]) -> tuple[list[int], tuple[str, ...]]:
         """The columns to read, and the names of those left out. `faults` says why some are not for clustering."""
-        if self.columns is not None:
-            return select_columns(names, self.columns), ()
-        if faults and (not self.skip_text or len(faults) == len(names)):
+        excluded = select_columns(names, list(self.excluded)) if self.excluded else []
+        faults = {at: fault for at, fault in faults.items() if at not in excluded and self.columns is None}
+        chosen = range(len(names)) if self.columns is None else select_columns(names, self.columns)
+        kept = [at for at in chosen if at not in faults and at not in excluded]
+        if faults and not self.skip_text:
             raise ValueError(next(iter(faults.values())))
-        kept = [at for at in range(len(names)) if at not in faults]
+        if names and not kept:
+            raise NoNumbersError(next(iter(faults.values()), "every column is left out."))
         return kept, tuple(names[at] or str(at) for at in faults)
 
 
 # The first batch has no rows, so that the heading can be had without reading any.
 Batches = Iterator[tuple[Heading, np.ndarray]]
-Reader = Callable[[Path, Choice], Batches]
 
 
 def select_columns(names: list[str], columns: list[Any]) -> list[int]:

@@ -8,6 +8,7 @@ import numpy as np
 from .._assignment.nearest import nearest
 from .._centers.rules import CenterRule, means
 from .._centers.sparse_sums import sums_of
+from .._data.columns import column_sums
 from .._data.points import Points
 from .._data.sampling import draw_by_weight
 from .._data.sparse_points import SparsePoints
@@ -27,6 +28,11 @@ class Averages(NamedTuple):
     weights: np.ndarray  # Of the rows that each has seen.
     usual_cost: float  # For a unit of weight, in recent batches. Infinite before the first.
     n_steps: int
+    unobserved: np.ndarray | None = None  # (k, d): the part of `weights` that had a gap in each column.
+
+    def reordered(self, order: np.ndarray) -> Averages:
+        unobserved = None if self.unobserved is None else self.unobserved[order]
+        return self._replace(means=self.means[order], weights=self.weights[order], unobserved=unobserved)
 
     def centers(self, dtype: np.dtype, unit: bool) -> np.ndarray:
         """They may share memory with `means`."""
@@ -43,7 +49,7 @@ class Averages(NamedTuple):
         numbers = {row.tobytes(): number for number, row in enumerate(own)}
         origins = np.array([numbers.get(row.tobytes(), number) for number, row in enumerate(centers)])
         kept = (own[origins] == centers).all(axis=1, keepdims=True)
-        return self._replace(means=np.where(kept, self.means[origins], centers), weights=self.weights[origins])
+        return self.reordered(origins)._replace(means=np.where(kept, self.means[origins], centers))
 
     def scaled(self, scale: float, norm: Norm) -> Averages:
         if scale == 1:
@@ -72,7 +78,7 @@ class Learner(NamedTuple):
             state, centers, labels, costs = self._reassigned(state, batch, centers, labels, costs)
 
         added = _weights_by_label(batch, labels, len(centers))
-        weights = state.weights + added
+        weights, unobserved = state.weights + added, state.unobserved
         inverses = 1 / np.where(added > 0, weights, np.inf)
         if isinstance(batch, SparsePoints) and self.rule is means:
             averages = state.means * (1 - added * inverses)[:, None]
@@ -80,10 +86,17 @@ class Learner(NamedTuple):
         else:
             found = centers.copy()
             self.rule(sums_of(batch, found, labels), found, added.nonzero()[0])
-            averages = state.means + (added * inverses)[:, None] * (found - state.means)
+            rates = (added * inverses)[:, None]
+            if batch.has_gaps or unobserved is not None:
+                observed = column_sums(batch, labels, centers)[0]
+                # A centre that was moved has lost its weight, and its gaps with it.
+                earlier = 0 if unobserved is None else np.minimum(unobserved, state.weights[:, None])
+                unobserved = earlier + added[:, None] - observed
+                rates = np.minimum(observed / np.where(observed > 0, weights[:, None] - unobserved, 1), 1)
+            averages = state.means + rates * (found - state.means)
         usual_cost = min(cost, float(costs.mean()))
         usual_cost = (state.usual_cost + usual_cost) / 2 if state.usual_cost < math.inf else usual_cost
-        return Averages(averages, weights, usual_cost, state.n_steps + 1), cost
+        return Averages(averages, weights, usual_cost, state.n_steps + 1, unobserved), cost
 
     def without_idle_centers(self, state: Averages, points: Points) -> Averages:
         """If some centre has had no row from any batch, move all that have no rows onto the costliest."""

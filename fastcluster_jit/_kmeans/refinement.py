@@ -1,12 +1,13 @@
 """Joins seeding, Lloyd's algorithm and a search into one solver."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._assignment.layouts import Layout, arrange
-from .._centers.rules import CenterRule
+from .._centers.rules import CenterRule, count_fixed
 from .._lloyd.fused import FusedLloyd, can_fuse
 from .._lloyd.lloyd import Lloyd
 from .._seeding.coresets import as_sample, draw_coreset, sample_size
@@ -23,7 +24,7 @@ _MOST_SPARSE_COLUMNS = 1024  # With more, as in text, the search takes several t
 
 
 def _has_too_few_rows(run: Any) -> bool:
-    return run.converged and not run.cluster_weights().all()
+    return run.converged and not run.cluster_weights()[0 if run.is_fused else count_fixed(run.rule) :].all()
 
 
 class Start(NamedTuple):
@@ -75,7 +76,8 @@ class Recipe(NamedTuple):
 
     def plain(self, seed: Seeder) -> Start:
         centers = seed(self.layout, self.n_clusters, self.rng)
-        return Start(merge_equal_directions(centers) if self.layout.points.unit else centers)
+        merges = self.layout.points.unit and not count_fixed(self.rule)
+        return Start(merge_equal_directions(centers) if merges else centers)
 
     def takes_approximate_steps(self, seed: Seeder) -> bool:
         points = self.layout.points
@@ -89,7 +91,8 @@ class Recipe(NamedTuple):
 
     def automatic(self, seed: Seeder) -> Start:
         """On many rows, the search comes first and runs on a sample. Otherwise it follows convergence."""
-        if self.layout.points.sparse and self.layout.points.n_columns > _MOST_SPARSE_COLUMNS:
+        points = self.layout.points
+        if self.layout.norm.is_opaque or (points.sparse and points.n_columns > _MOST_SPARSE_COLUMNS):
             return self.plain(seed)
         if self.takes_approximate_steps(seed):
             return Start(self.approximate_lloyd().run(self.max_iter).centers)
@@ -100,19 +103,22 @@ class Recipe(NamedTuple):
         return Start((self.short_search(run) if run.converged else run).centers)
 
     def thorough(self, seed: Seeder) -> Start:
-        return Start(self.automatic(seed).centers, self.long_search)
+        return Start(
+            self.automatic(seed).centers,
+            functools.partial(self.long_search, seed=seed if count_fixed(self.rule) else plusplus_rows),
+        )
 
     def short_search(self, run: Any) -> Any:
-        return run if _has_too_few_rows(run) else swap_centers(run, self.rng)
+        return run if _has_too_few_rows(run) or run.norm.is_opaque else swap_centers(run, self.rng)
 
-    def long_search(self, run: Any) -> Lloyd:
+    def long_search(self, run: Any, seed: Seeder = plusplus_rows) -> Lloyd:
         def converged(run: Lloyd | FusedLloyd) -> Lloyd:
             return self.general(run).resume(self.tol).run(self.max_iter)
 
         found = converged(self.short_search(run))
         if _has_too_few_rows(found):
             return found
-        return search_thoroughly(found, self.rng, lambda: converged(self.finish(self.automatic(plusplus_rows))))
+        return search_thoroughly(found, self.rng, lambda: converged(self.finish(self.automatic(seed))))
 
     def finish(self, start: Start) -> Lloyd | FusedLloyd:
         if start.search is None:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._assignment.limits import InfeasibleError, SizeLimits, require_placeable
 from .._assignment.small import SmallLayout
-from .._centers.metrics import METRICS, Metric
-from .._centers.rules import CenterRule, means
-from .._data.arrays import as_parameter
+from .._centers.metrics import Metric
+from .._centers.rules import CenterRule, means, medians
+from .._data.arrays import as_array, as_parameter
 from .._data.csr import Csr
 from .._data.options import as_count, as_generator, as_non_negative, as_workers, choose
 from .._io.passes import Passes
@@ -21,8 +22,9 @@ from .._runtime.threads import Workers
 from .._seeding import plusplus
 from .._seeding.pass_samples import draw_sample
 from .._warn import warn
+from .limited import LimitedSolver, limited_lloyd, limited_start
 from .neighbours import suits_approximate_steps
-from .problem import Clustering, Problem, Units
+from .problem import Clustering, Problem, Units, centers_dtype
 from .refinement import REFINEMENTS, Recipe, Start
 from .solver import ApproximateSolver, KMeansSolver, RefiningSolver
 
@@ -48,6 +50,20 @@ def called_init(init: Any, matrix: Any, n_clusters: int, rng: np.random.Generato
     return as_start(chosen, "the result of init", n_clusters, matrix.shape[1])
 
 
+def _as_fixed(given: Any, metric: Metric, n_clusters: int, n_columns: int) -> np.ndarray | None:
+    centers = as_array(given, "fixed_centers")
+    if not centers.size:
+        return None
+    centers = as_parameter(centers, "fixed_centers", (len(centers) if centers.ndim == 2 else 1, n_columns))
+    if len(centers) > n_clusters:
+        raise InfeasibleError(
+            f"fixed_centers has {len(centers)} rows, more than n_clusters={n_clusters}, which counts them."
+        )
+    if metric.unit_rows and not (centers if metric.chart is None else metric.chart.centers(centers)).any(axis=1).all():
+        raise ValueError("A row of fixed_centers is zero, so it has no direction for the cosine metric.")
+    return centers
+
+
 def _count_starts(n_init: Any, init: Any, given: bool, n_random_starts: int) -> int:
     if isinstance(n_init, str) and n_init == "auto":
         return 1 if given or init == "k-means++" else n_random_starts
@@ -71,6 +87,8 @@ class KMeansSettings(NamedTuple):
     max_iter: int
     rng: np.random.Generator
     workers: Workers
+    fixed_centers: np.ndarray | None = None
+    limits: SizeLimits | None = None
 
     @classmethod
     def checked(
@@ -78,7 +96,7 @@ class KMeansSettings(NamedTuple):
         n_columns: int,
         *,
         n_clusters: Any,
-        metric: Any,
+        metric: Metric,
         init: Any,
         n_init: Any,
         refine: Any,
@@ -88,12 +106,16 @@ class KMeansSettings(NamedTuple):
         n_threads: Any,
         center: Any = "auto",
         n_random_starts: int = 10,
+        fixed_centers: Any = None,
+        size_min: Any = None,
+        size_max: Any = None,
     ) -> KMeansSettings:
         """From the parameters of `KMeans`, as the user gave them."""
-        n_clusters, metric = as_count(n_clusters, "n_clusters"), choose(metric, "metric", METRICS)
+        n_clusters = as_count(n_clusters, "n_clusters")
         named, refinement = isinstance(init, str | None), choose(refine, "refine", REFINEMENTS)
         given = not (named or callable(init))
         rules = {"auto": metric.center_rule, "mean": metric.center_rule if metric.unit_rows else means}
+        rules |= {} if metric.unit_rows else {"median": medians}
         return cls(
             n_clusters=n_clusters,
             metric=metric,
@@ -107,19 +129,34 @@ class KMeansSettings(NamedTuple):
             max_iter=as_count(max_iter, "max_iter"),
             rng=as_generator(random_state),
             workers=as_workers(n_threads),
+            fixed_centers=None if fixed_centers is None else _as_fixed(fixed_centers, metric, n_clusters, n_columns),
+            limits=SizeLimits.checked(size_min, size_max, n_clusters),
         )
 
     @property
     def descends(self) -> bool:
         """Whether no iteration can raise the cost."""
-        return self.rule is self.metric.center_rule
+        return self.rule is self.metric.center_rule and not self.metric.norm.is_opaque
+
+    @property
+    def is_constrained(self) -> bool:
+        return self.limits is not None or self.fixed_centers is not None
 
     @property
     def is_thorough(self) -> bool:
         return self.refinement is Recipe.thorough
 
     def problem(self, X: np.ndarray, weights: np.ndarray | None) -> Problem:
-        return Problem(X, weights, self.metric, self.n_clusters, self.workers, self.given_centers)
+        return Problem(
+            X,
+            weights,
+            self.metric,
+            self.n_clusters,
+            self.workers,
+            self.given_centers,
+            self.limits is not None,
+            self.fixed_centers,
+        )
 
     def recipe(self, problem: Problem) -> Recipe:
         rule = problem.rule(self.rule)
@@ -129,12 +166,11 @@ class KMeansSettings(NamedTuple):
         problem = self.problem(X, weights)
         recipe = self.recipe(problem)
 
-        def users_centers(layout: Any, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
-            given = self.given_centers
-            return problem.from_user(called_init(self.users_init, X, n_clusters, rng) if given is None else given)
+        seed = self._seeder(problem, X)
 
         def solver(recipe: Recipe) -> KMeansSolver:
-            seed = self.seeder or users_centers
+            if self.limits is not None:
+                return self._limited_solver(problem, recipe, seed, self.limits)
             if self.refinement is Recipe.automatic and self.tol > 0 and recipe.takes_approximate_steps(seed):
                 return ApproximateSolver(problem, recipe)
             return RefiningSolver(problem, recipe, self.refinement(recipe, seed))
@@ -145,9 +181,39 @@ class KMeansSettings(NamedTuple):
             entropy = copy.deepcopy(self.rng).integers(2**62, size=2).tolist()
             recipes[1:] = [recipe._replace(rng=np.random.default_rng([*entropy, at])) for at in range(1, self.n_starts)]
             # Iterations outside the fused kernel mostly hold Python's lock.
-            fuses = can_fuse(problem.layout.points, self.metric.norm, recipe.rule, self.n_clusters)
+            fuses = can_fuse(problem.layout.points, problem.metric.norm, recipe.rule, self.n_clusters)
             n_threads = self.workers.n_threads if fuses else 1
         return Loop([functools.partial(solver, recipe) for recipe in recipes], self.max_iter, n_threads)
+
+    def _seeder(self, problem: Problem, X: np.ndarray) -> plusplus.Seeder:
+        def users_centers(layout: Any, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+            given = self.given_centers
+            return problem.from_user(called_init(self.users_init, X, n_clusters, rng) if given is None else given)
+
+        seed = self.seeder or users_centers
+        if self.fixed_centers is None:
+            return seed
+        fixed = problem.from_user(self.fixed_centers).astype(problem.points.dtype)
+        if seed is plusplus.plusplus_rows:
+            return functools.partial(plusplus.plusplus_around, fixed)
+        return lambda *arguments: np.concatenate([fixed, seed(*arguments)[len(fixed) :]])
+
+    def _limited_solver(
+        self, problem: Problem, recipe: Recipe, seed: plusplus.Seeder, given: SizeLimits
+    ) -> LimitedSolver:
+        require_placeable(problem.zero_row_weight)
+        points = recipe.layout.points
+        limits = given.for_rows(points)
+        if self.seeder is None:
+            return LimitedSolver(problem, limited_lloyd(recipe, points, limits, recipe.plain(seed).centers))
+        free = recipe.loosened()
+        start = limited_start(
+            recipe,
+            limits,
+            lambda: free.general(free.finish(self.refinement(free, seed))),
+            self.refinement is not Recipe.plain,
+        )
+        return LimitedSolver(problem, start)
 
     def _starts_are_independent(self, problem: Problem) -> bool:
         """Each start of a small problem keeps one thread busy. A user's function may not be safe to call from two."""
@@ -158,14 +224,19 @@ class KMeansSettings(NamedTuple):
     def pass_loop(self, given: Passes, weighted: bool) -> Loop[Clustering]:
         """Starts and searches run on a sample of all the blocks. The best then converges on every row."""
         metric, centers = self.metric, self.given_centers
-        passes, scale = given.in_range(centers)
+        if centers is not None and self.fixed_centers is not None:
+            centers = np.concatenate([self.fixed_centers, centers[len(self.fixed_centers) :]])
+        dtype = centers_dtype(np.empty(0, given.source_dtype), metric, self.fixed_centers)
+        metric = metric.for_rows(given.n_columns, dtype)
+        known = self.fixed_centers if centers is None else centers
+        passes, scale = given.but(dtype=dtype).in_range(known if metric.chart is None else None)
         automatic = self.refinement is Recipe.automatic and self.seeder is plusplus.plusplus_rows
         # With many centres a pass is dear, so the sample is large and the passes are few.
         many = automatic and suits_approximate_steps(metric.norm, passes.size, passes.n_columns, self.n_clusters)
         if centers is None or self.is_thorough:
             sample = draw_sample(passes, metric.norm, self.n_clusters, self.rng, large=many)
             centers = self.loop(*sample).run().solver.model().centers
-        units = Units(metric, passes, scale, passes.source_dtype, weighted, passes.zero_row_weight)
+        units = Units(metric, passes, scale, dtype, weighted, passes.zero_row_weight, self.fixed_centers)
         arguments = passes, metric.norm, units.rule(self.rule), units.from_user(centers), self.tol, self.descends
         return Loop(
             [lambda: KMeansSolver(units, PassLloyd(*arguments, least_gain=many * self.tol**0.5))], self.max_iter

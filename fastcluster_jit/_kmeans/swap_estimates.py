@@ -7,6 +7,7 @@ import numpy as np
 from .._assignment.prediction import unit_centers
 from .._assignment.several import several_nearest
 from .._assignment.shortlists import GroupedRows, Shortlists
+from .._centers.rules import count_fixed, unpinned
 from .._data.members import list_members, sums_by_label
 from .._data.points import NO_INDEX, Points
 from .._distances.costs import runner_up
@@ -58,9 +59,10 @@ def _by_two_means(lloyd: Lloyd, uniforms: np.ndarray, neighbours: np.ndarray | N
     points, norm, centers, n_clusters = lloyd.points, lloyd.norm, lloyd.centers, len(lloyd.centers)
     # The first cut is across a row that is drawn by its cost.
     picks = draw_from_each(points, lloyd.labels, points.weighted(lloyd.row_costs()), uniforms[None])[0]
-    reach = (points.gather(np.maximum(picks, 0)) - centers) / 4
-    halves = np.stack([centers - reach, centers + reach], axis=1)
-    split = two_means(points, norm, lloyd.rule, lloyd.labels, halves, _SPLIT_TOL).run(SPLIT_STEPS)
+    picked = points.gather(np.maximum(picks, 0))
+    reach = (picked - centers) / 4
+    halves = np.stack([centers - reach, centers + reach] if points.categorical is None else [centers, picked], axis=1)
+    split = two_means(points, norm, unpinned(lloyd.rule), lloyd.labels, halves, _SPLIT_TOL).run(SPLIT_STEPS)
     gains = lloyd.cluster_costs() - split.cluster_costs().reshape(-1, 2).sum(axis=1)
     return SwapEstimates(
         split.centers.reshape(n_clusters, 2, -1),
@@ -113,4 +115,10 @@ def estimate_swaps(run: Run, rng: np.random.Generator, neighbours: np.ndarray | 
     else:
         found = _by_two_means(run, uniforms, neighbours)
     # The centres that take the rows then move towards them, which wins back about half.
-    return found._replace(losses=(found.losses - run.cluster_costs()) / 2)
+    losses = (found.losses - run.cluster_costs()) / 2
+    if n_fixed := 0 if isinstance(run, FusedLloyd) else count_fixed(run.rule):
+        # A fixed centre stays, and stands for the half that is nearer to it.
+        fixed, halves = run.centers[:n_fixed], found.halves[:n_fixed]
+        farther = np.square(halves - fixed[:, None], dtype=np.float64).sum(axis=2).argmax(axis=1)
+        halves[:], losses[:n_fixed] = np.stack([fixed, halves[np.arange(n_fixed), farther]], axis=1), np.inf
+    return found._replace(losses=losses)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._centers.rules import count_fixed
 from .._lloyd.lloyd import Lloyd
 from .kernels.hartigan import MoveRows
 from .optimal_1d import optimal_centers
@@ -40,13 +41,14 @@ def _keep_better(lloyd: Lloyd, centers: np.ndarray) -> Lloyd:
 
 def search_thoroughly(lloyd: Lloyd, rng: np.random.Generator, restart: Callable[[], Lloyd]) -> Lloyd:
     points, n_clusters, norm = lloyd.points, len(lloyd.centers), lloyd.layout.norm
-    if n_clusters == 1 or lloyd.loss() == 0:
+    n_fixed = count_fixed(lloyd.rule)
+    if n_clusters == n_fixed or (n_clusters == 1) or lloyd.loss() == 0:
         return lloyd
-    if points.n_columns == 1 and lloyd.descends and not points.unit:
+    if points.n_columns == 1 and lloyd.descends and norm.has_boxes and not (points.unit or n_fixed):
         return _keep_better(lloyd, optimal_centers(points, norm.power, n_clusters, lloyd.loss()))
 
     # Medians have no formula for the effect of one row, and a sparse row would touch every column of a mean.
-    moves_rows = norm.has_scatter and not points.sparse
+    moves_rows = norm.has_scatter and not (points.sparse or n_fixed)
     small = moves_rows and _sweep_steps(lloyd) <= _SMALL_SWEEP
     for _ in range(2 if small else 7):
         lloyd = min(lloyd, restart().resume(_TOL).run(200), key=Lloyd.loss)
@@ -56,7 +58,7 @@ def search_thoroughly(lloyd: Lloyd, rng: np.random.Generator, restart: Callable[
     loss, centers = descend(lloyd, lloyd.centers)
     shares = points.weighted(lloyd.row_costs() / np.float64(lloyd.loss() or 1) + 1 / points.total_weight)
     targets = points.gather(rng.choice(points.size, n_swaps, p=shares / shares.sum()))
-    for removed, target in zip(rng.integers(n_clusters, size=n_swaps), targets, strict=True):
+    for removed, target in zip(rng.integers(n_fixed, n_clusters, size=n_swaps), targets, strict=True):
         swapped = centers.copy()
         swapped[removed] = target
         trial = descend(lloyd, swapped)

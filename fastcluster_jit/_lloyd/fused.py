@@ -29,7 +29,8 @@ class FusedLloyd:
     is_fused = True
 
     def __init__(self, points: Points, centers: np.ndarray, tol: float) -> None:
-        self.points, self.norm, self.tol = points.compact(), Squared(), tol
+        self.norm: Norm = Squared()
+        self.points, self.tol = points.compact(), tol
         (n_clusters, n_columns), size = centers.shape, points.n_tiles * TILE
         self._centers = np.array([centers, centers], points.dtype)
         self._labels, self._bounds = aligned_empty((size,), np.int32), aligned_empty((size,), points.dtype)

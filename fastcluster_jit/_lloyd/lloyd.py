@@ -9,7 +9,8 @@ import numpy as np
 
 from .._assignment.layouts import AssignerSource
 from .._centers.kernels.stopping import is_settled, is_small_step
-from .._centers.rules import CenterRule
+from .._centers.observed_sums import TableSums
+from .._centers.rules import CenterRule, count_fixed
 from .._centers.sparse_sums import SparseSums, sums_of
 from .._centers.sums import ClusterSums, Sums
 from .._data.kernels.sorting import LEAF, Unsort
@@ -70,7 +71,8 @@ class LloydSteps(StepSolver[np.ndarray]):
 
     def step(self, last: bool) -> None:
         sums = self.sums
-        reseeded = self.reseeds and np.count_nonzero(sums.counts) < len(sums.counts)
+        free = sums.counts[count_fixed(self.rule) :]
+        reseeded = self.reseeds and np.count_nonzero(free) < len(free)
         if reseeded and not self._reseed():
             sums.changed[:], self.converged = False, True  # Every row lies on a centre.
             return
@@ -94,6 +96,7 @@ class LloydSteps(StepSolver[np.ndarray]):
     def _reseed(self) -> bool:
         """Move the centres of empty clusters onto the costliest rows, and assign the rows again."""
         empty = np.flatnonzero(self.sums.counts == 0)
+        empty = empty[empty >= count_fixed(self.rule)]
         rows = self._costliest_rows(len(empty))
         if len(rows):
             centers, empty = self.centers.copy(), empty[: len(rows)]
@@ -120,7 +123,7 @@ class LloydSteps(StepSolver[np.ndarray]):
 class Lloyd(LloydSteps):
     """Lloyd's algorithm on rows in memory."""
 
-    sums: ClusterSums | SparseSums
+    sums: ClusterSums | SparseSums | TableSums
 
     def __init__(
         self, layout: AssignerSource, rule: CenterRule, centers: np.ndarray, tol: float, descends: bool = True

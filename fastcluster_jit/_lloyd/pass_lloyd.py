@@ -7,10 +7,12 @@ import numpy as np
 
 from .._assignment.nearest import nearest
 from .._centers.kernels.sums import COUNT, SCATTER, WEIGHT
+from .._centers.observed_sums import ObservedSums
 from .._centers.rules import CenterRule
 from .._centers.sums import AnchoredSums, ClusterSums
+from .._data.columns import column_sums
 from .._data.points import NO_INDEX, Points
-from .._distances.kernels.norms import Norm
+from .._distances.kernels.norms import Norm, Observed
 from .._io.blocks import RowBlock
 from .._io.passes import Passes, add
 from .lloyd import LloydSteps, costliest
@@ -18,7 +20,7 @@ from .pass_medians import find_medians
 
 
 class _BlockSums(NamedTuple):
-    offsets: np.ndarray
+    offsets: np.ndarray  # With gaps, as `column_sums` gives them.
     totals: np.ndarray
     costs: np.ndarray  # For each cluster.
     moved_weight: float
@@ -29,10 +31,16 @@ def _sum_block(
 ) -> _BlockSums:
     points, squared = points.copied(), norm.has_scatter
     labels, costs, _ = nearest(points, norm, centers, False, with_costs=not squared)
-    sums = ClusterSums(points, anchors, labels)
+    if points.has_gaps:
+        counts = np.bincount(labels, minlength=len(centers))
+        weights = np.bincount(labels, points.weights if len(points.weights) else None, len(centers))
+        offsets, totals = column_sums(points, labels, centers), np.column_stack([counts, weights, counts])
+    else:
+        sums = ClusterSums(points, anchors, labels)
+        offsets, totals = sums.offsets, sums.totals
     moved = 0 if earlier is None else points.weighted(labels != nearest(points, norm, earlier, False, False)[0]).sum()
-    cluster_costs = sums.scatters if squared else np.bincount(labels, points.weighted(costs), len(centers))
-    return _BlockSums(sums.offsets, sums.totals, cluster_costs, float(moved))
+    cluster_costs = totals[:, SCATTER] if squared else np.bincount(labels, points.weighted(costs), len(centers))
+    return _BlockSums(offsets, totals, cluster_costs, float(moved))
 
 
 def _costliest_rows(points: Points, block: RowBlock, norm: Norm, centers: np.ndarray, count: int) -> Any:
@@ -72,13 +80,43 @@ class PassSums(AnchoredSums):
         self._replace_sums(None)
 
     def move_to_medians(self, clusters: np.ndarray, centers: np.ndarray) -> np.ndarray:
-        reaches = self.costs / (np.where(self.counts > 0, self.weights, 1) * centers.shape[1])
-        centers[clusters], rank_shifts = find_medians(self._passes, self._norm, self._centers, clusters, reaches)
-        return rank_shifts
+        return _move_to_medians(self, clusters, centers)
+
+
+class PassObservedSums(ObservedSums):
+    def __init__(self, passes: Passes, norm: Norm, centers: np.ndarray) -> None:
+        super().__init__(len(centers))
+        self._passes, self._norm = passes, norm
+        self.count_rows(centers, None)
+
+    def count_rows(self, centers: np.ndarray, earlier: np.ndarray | None) -> float:
+        self._sums, totals, self.costs, moved = self._passes.reduce(
+            _sum_block, add, self._norm, centers, centers, earlier
+        )
+        self._centers, self.counts[:], self.weights[:], self.changed[:] = (
+            centers,
+            totals[:, COUNT],
+            totals[:, WEIGHT],
+            True,
+        )
+        self.scatters[:] = self.costs
+        return moved
+
+    def _column_sums(self, centers: np.ndarray) -> np.ndarray:
+        return self._sums
+
+    def move_to_medians(self, clusters: np.ndarray, centers: np.ndarray) -> np.ndarray:
+        return _move_to_medians(self, clusters, centers)
+
+
+def _move_to_medians(sums: PassSums | PassObservedSums, clusters: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    reaches = sums.costs / (np.where(sums.counts > 0, sums.weights, 1) * centers.shape[1])
+    centers[clusters], rank_shifts = find_medians(sums._passes, sums._norm, sums._centers, clusters, reaches)
+    return rank_shifts
 
 
 class PassLloyd(LloydSteps):
-    sums: PassSums
+    sums: PassSums | PassObservedSums
 
     def __init__(
         self,
@@ -93,7 +131,8 @@ class PassLloyd(LloydSteps):
         """It also stops once a pass saves less than the share `least_gain` of the cost."""
         self._passes, self._norm, self._least_gain = passes, norm, least_gain
         centers = np.array(centers, passes.dtype, order="C")
-        super().__init__(PassSums(passes, norm, centers), rule, centers, tol, descends)
+        sums = (PassObservedSums if isinstance(norm, Observed) else PassSums)(passes, norm, centers)
+        super().__init__(sums, rule, centers, tol, descends)
 
     def step(self, last: bool) -> None:
         before = self.loss()

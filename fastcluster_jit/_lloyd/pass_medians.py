@@ -61,8 +61,12 @@ def find_medians(
             np.take_along_axis(bins, np.argmax(shares >= totals * half, axis=2)[..., None, None], axis=2)[:, :, 0]
             for half in (0.5 - 1e-13, 0.5 + 1e-13)
         )
+        observed = totals[..., 0] > 0
         if (lower[..., GREATEST] <= upper[..., LEAST]).all():
             break
-        brackets[clusters] = lower[..., [LEAST, GREATEST]]
-    medians = ((lower[..., GREATEST] + upper[..., LEAST]) / 2).astype(centers.dtype)
-    return medians, np.where(medians == centers[clusters], 0, np.abs(below / totals[..., 0] - 0.5))
+        brackets[clusters] = np.where(observed[..., None], lower[..., [LEAST, GREATEST]], 0)
+    low, high = (np.where(observed, end, centers[clusters]) for end in (lower[..., GREATEST], upper[..., LEAST]))
+    medians = ((low + high) / 2).astype(centers.dtype)
+    return medians, np.where(
+        medians == centers[clusters], 0, np.abs(below / np.where(observed, totals[..., 0], 1) - 0.5)
+    )

@@ -38,7 +38,7 @@ def mixture_criterion(
     log_likelihood, slab_size = 0.0, ceil_div(SMALL, len(model.weights))
     for start in range(0, len(X), slab_size):
         posterior = model.posterior(
-            X[start : start + slab_size], like.workers, like.dtype, name == "icl", logarithms=True
+            X[start : start + slab_size], like.workers, like.dtype, name == "icl", True, like.has_gaps
         )
         terms = posterior.log_densities.astype(np.float64)
         if name == "icl":

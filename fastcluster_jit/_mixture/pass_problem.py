@@ -8,7 +8,7 @@ import numpy as np
 from .._assignment.nearest import nearest
 from .._data.arrays import FLOAT64
 from .._data.points import NO_INDEX, Points
-from .._distances.kernels.norms import Squared
+from .._distances.kernels.norms import squared_norm
 from .._gaussians import moments
 from .._gaussians.covariances import CovarianceType
 from .._gaussians.model import Gaussians
@@ -27,7 +27,11 @@ def _gather(
     labels = NO_INDEX
     if affine is not None:
         centers = (model.means - affine[:, 0]) * affine[:, 1]
-        labels = nearest(points.but(dtype=FLOAT64, affine=affine), Squared(), centers, False, with_costs=False)[0]
+        labels = nearest(
+            points.but(dtype=FLOAT64, affine=affine), squared_norm(points.has_gaps), centers, False, with_costs=False
+        )[0]
+    if points.has_gaps:
+        return moments.SplitRows(points, model.kind).gather(model, anchors, labels)
     return moments.gather(points, model, anchors, labels)
 
 
@@ -55,11 +59,12 @@ class PassMixtureProblem(MixtureSteps):
     def on_sample(self, n_components: int, rng: np.random.Generator) -> MixtureProblem:
         natural = self.points.but(dtype=FLOAT64, affine=natural_affine(self))
         problem = MixtureProblem(
-            *draw_sample(natural, Squared(), n_components, rng),
+            *draw_sample(natural, squared_norm(natural.has_gaps), n_components, rng),
             self.kind,
             n_components,
             self._reg_covar,
             self.points.workers,
+            natural.fill,
         )
         problem.scales = self.scales
         return problem

@@ -2,12 +2,14 @@
 
 import copy
 import functools
+from typing import Any
 
 import numpy as np
 
 from .._data.options import count_weighted, require_enough_rows
 from .._data.points import NO_INDEX, Points
 from .._data.validation import required, rows_that_count, validate
+from .._data.views import MatrixView
 from .._gaussians import moments
 from .._gaussians.covariances import CovarianceType
 from .._gaussians.model import Gaussians
@@ -29,15 +31,19 @@ class MixtureProblem(MixtureSteps):
         most_components: int,
         reg_covar: float | None,
         workers: Workers,
+        fill: np.ndarray | None = None,
     ) -> None:
+        """With `fill`, a typical row, NaN marks gaps."""
         require_enough_rows(len(X), count_weighted(X, weights), most_components, "n_components")
         require_room(kind, most_components, X.shape[1])
-        given = Points(X, workers, source_weights=None if weights is None else weights / weights.max())
-        points, self.safe_scale, _ = validate(given)
+        source = X if fill is None else MatrixView(X, fill=fill)
+        given = Points(source, workers, source_weights=None if weights is None else weights / weights.max())
+        points, self.safe_scale, blank = validate(given)
         require_variance(self.safe_scale)
-        points = required(rows_that_count(points if self.safe_scale == 1 else given)[0])
-        self._working_copy: Points | None = None
-        self.total_weight = len(X) if weights is None else float(weights.sum())
+        points = required(rows_that_count(points if self.safe_scale == 1 else given, blank)[0])
+        require_enough_rows(points.size, points.size, most_components, "n_components")
+        self._working_copy: Any = None
+        self.total_weight = points.size if weights is None else float(weights.sum() - weights[blank].sum())
         super().__init__(points, kind, reg_covar, points.weights.min(initial=1))
 
     @functools.cached_property
@@ -57,5 +63,11 @@ class MixtureProblem(MixtureSteps):
 
     def _totals(self, model: Gaussians, anchors: np.ndarray, partition: np.ndarray | None) -> moments.Totals:
         if self._working_copy is None or self._working_copy.dtype != self.points.dtype:
-            self._working_copy = self.lend_points().copied()
-        return moments.gather(self._working_copy, model, anchors, NO_INDEX if partition is None else partition)
+            points = self.lend_points()
+            self._working_copy = moments.SplitRows(points, self.kind) if points.has_gaps else points.copied()
+        arguments = model, anchors, NO_INDEX if partition is None else partition
+        return (
+            self._working_copy.gather(*arguments)
+            if self.points.has_gaps
+            else moments.gather(self._working_copy, *arguments)
+        )

@@ -22,7 +22,7 @@ _SAMPLE = 1024
 _FLOOR_SHARE = 1e-6
 # Taking these by weight gives integer weights the scales of repeated rows.
 SHARES = np.sort(np.arange(1, _SAMPLE + 1) * GOLDEN_RATIO % 1)
-_TIED_GAPS = 0.9 * _SAMPLE  # With fewer, the sample repeats values, as that of a column recorded in steps does.
+_TIED_SHARE = 0.9  # With fewer distinct values, the sample repeats, as that of a column recorded in steps does.
 _RARE = 16  # If so few sampled rows differ from the rest, the sample says little of such rows.
 _MOST_ROUNDINGS = 12  # More neighbouring floats than this for each value are data at the limit of their dtype.
 
@@ -43,17 +43,17 @@ class Extremes(NamedTuple):
 
     def merge(self, other: Extremes) -> Extremes:
         return Extremes(
-            np.minimum(self.lows, other.lows),
-            np.maximum(self.highs, other.highs),
+            np.fmin(self.lows, other.lows),
+            np.fmax(self.highs, other.highs),
             np.minimum(self.least_gaps, other.least_gaps),
         )
 
 
 def column_extremes(points: Points, columns: np.ndarray) -> Extremes:
     def of_block(start: int) -> Extremes:
-        values = np.sort(points.gather(np.arange(start, min(start + step, points.size))).T[columns], axis=1)
+        values = np.sort(points.rows_at(np.arange(start, min(start + step, points.size))).T[columns], axis=1)
         gaps = values[:, 1:] - values[:, :-1]
-        found = values[:, 0], values[:, -1], gaps.min(axis=1, where=gaps > 0, initial=np.inf)
+        found = values[:, 0], np.fmax.reduce(values, axis=1), gaps.min(axis=1, where=gaps > 0, initial=np.inf)
         return Extremes(*np.array(found, np.float64))
 
     step = ceil_div(2**20, points.n_columns)
@@ -62,7 +62,7 @@ def column_extremes(points: Points, columns: np.ndarray) -> Extremes:
 
 def column_scales(points: Points) -> Scales:
     return scales_of(
-        points.gather(draw_by_weight(points, SHARES)),
+        points.rows_at(draw_by_weight(points, SHARES)),
         common_dtype(points.source),
         functools.partial(column_extremes, points),
     )
@@ -82,6 +82,11 @@ def _gaps(sample: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
 def scales_of(rows: np.ndarray, dtype: np.dtype, extremes_of: Callable[[np.ndarray], Extremes]) -> Scales:
     """`rows` are those at `SHARES` of the total weight, and were recorded as `dtype`."""
     sample = np.sort(rows.T.astype(np.float64, order="C"), axis=1)
+    n_observed = np.count_nonzero(sample == sample, axis=1)
+    if n_observed.min() < _SAMPLE:  # Repeating observed values in the place of gaps leaves the steps between them.
+        sample = np.take_along_axis(sample, np.arange(_SAMPLE) * n_observed[:, None] // _SAMPLE, axis=1)
+        if len(unseen := np.flatnonzero(n_observed == 0)):
+            sample[unseen] = extremes_of(unseen).lows[:, None]
     gaps, errors = _gaps(sample, dtype)
     n_gaps, middles = np.count_nonzero(gaps, axis=1), sample[:, _SAMPLE // 2]
     ranks = np.array([n_gaps // 2, n_gaps // 10, 0 * n_gaps, 0 * n_gaps + 2, 0 * n_gaps + 3]) + _SAMPLE - 1 - n_gaps
@@ -107,7 +112,9 @@ def scales_of(rows: np.ndarray, dtype: np.dtype, extremes_of: Callable[[np.ndarr
             f"column {column} of X has a spread of about {typical[column]:.0e}, whose variance float64 cannot hold. "
             "Rescale it."
         )
-    least = np.maximum(np.where(constant, floors, steps**2 / 12), 16 * errors**2) * (n_gaps < _TIED_GAPS)
+    least = np.maximum(np.where(constant, floors, steps**2 / 12), 16 * errors**2) * (
+        n_gaps < _TIED_SHARE * np.maximum(n_observed, 1)
+    )
     return Scales(middles, typical, floors, least)
 
 
@@ -116,7 +123,7 @@ def _pick(
 ) -> list[np.ndarray]:
     start, stop = spans[block.first_row]
     inside = uniforms[(start <= uniforms) & (uniforms < stop)]
-    return [points.gather(draw_by_weight(points, (inside - start) / (stop - start)))] if len(inside) else []
+    return [points.rows_at(draw_by_weight(points, (inside - start) / (stop - start)))] if len(inside) else []
 
 
 def _extremes(points: Points, block: RowBlock, columns: np.ndarray) -> Extremes:

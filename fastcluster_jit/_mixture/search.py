@@ -12,7 +12,8 @@ from .._data.arrays import FLOAT64
 from .._data.points import Points
 from .._data.sampling import draw_evenly
 from .._data.validation import overflows
-from .._distances.kernels.norms import Squared
+from .._data.views import MatrixView
+from .._distances.kernels.norms import squared_norm
 from .._gaussians.model import Gaussians
 from .._gaussians.moments import Statistics
 from .._seeding.coresets import as_sample, draw_coreset
@@ -51,7 +52,7 @@ def _coreset(problem: MixtureProblem, n_components: int, size: int, rng: np.rand
         return problem
     natural = points.but(affine=natural_affine(problem))
     natural = natural.but(dtype=FLOAT64) if overflows(natural) else natural
-    return problem.on(as_sample(points, *draw_coreset(natural, Squared(), n_components, size, rng)))
+    return problem.on(as_sample(points, *draw_coreset(natural, squared_norm(points.has_gaps), n_components, size, rng)))
 
 
 class _Contest:
@@ -59,6 +60,9 @@ class _Contest:
         self._n_components, self._rng = n_components, rng
         self.problem = problem
         self._rows = problem.points.gather_all().astype(np.float64)
+        self._gaps = np.isnan(self._rows) if problem.points.has_gaps else None
+        if self._gaps is not None:
+            self._rows = problem.points.gather(np.arange(len(self._rows))).astype(np.float64)
         self._weights = problem.points.weights if len(problem.points.weights) else None
         shares = problem.points.weighted(np.full(len(self._rows), 1 / problem.points.total_weight))
         self._offsets = self._rows - np.einsum("n,nd->d", shares, self._rows)
@@ -80,7 +84,10 @@ class _Contest:
         return view.but(dtype=FLOAT64) if np.abs(rows).max() > 1e12 else view.but(source=rows.astype(points.dtype))
 
     def scaled(self, scales: np.ndarray | float) -> Points:
-        return self._view(self._offsets / scales)
+        view = self._view(self._offsets / scales)
+        if self._gaps is None:
+            return view
+        return view.but(source=MatrixView(np.where(self._gaps, np.nan, view.source), fill=np.zeros(view.n_columns)))
 
     @functools.cached_property
     def one_component(self) -> Gaussians:

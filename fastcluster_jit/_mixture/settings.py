@@ -35,8 +35,8 @@ class MixtureSettings(NamedTuple):
     workers: Workers
     prior: Prior | None = None  # For variational Bayes.
 
-    def problem(self, X: np.ndarray, weights: np.ndarray | None) -> MixtureProblem:
-        return MixtureProblem(X, weights, self.kind, self.n_components, self.reg_covar, self.workers)
+    def problem(self, X: np.ndarray, weights: np.ndarray | None, fill: np.ndarray | None) -> MixtureProblem:
+        return MixtureProblem(X, weights, self.kind, self.n_components, self.reg_covar, self.workers, fill)
 
     def searched(self, problem: MixtureProblem, model: Gaussians) -> Gaussians:
         return self.search(problem, model, self.rng) if self.search else model

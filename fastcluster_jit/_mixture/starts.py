@@ -10,7 +10,7 @@ from .._centers.rules import means
 from .._data.arrays import FLOAT64
 from .._data.points import Points
 from .._data.validation import uniform_affine
-from .._distances.kernels.norms import Squared
+from .._distances.kernels.norms import squared_norm
 from .._gaussians.model import Gaussians
 from .._kmeans.refinement import Recipe
 from .._kmeans.swap_estimates import Run
@@ -54,7 +54,8 @@ START_METHODS = {
 
 def partition_recipe(points: Points, n_clusters: int, max_iter: int, rng: np.random.Generator) -> Recipe:
     # The screen would save less here than it takes to compile.
-    return Recipe(arrange(points, Squared(), n_clusters, screen=False), n_clusters, means, True, _TOL, max_iter, rng)
+    layout = arrange(points, squared_norm(points.has_gaps), n_clusters, screen=False)
+    return Recipe(layout, n_clusters, means, True, _TOL, max_iter, rng)
 
 
 def natural_affine(problem: MixtureSteps) -> np.ndarray:

@@ -88,12 +88,20 @@ class MixtureSteps(ABC):
 
     def from_partition(self, partition: Any, centers: np.ndarray) -> Gaussians:
         """The model of a partition of the rows. `centers` need only be near the clusters."""
-        return self.update(self.outline(centers), partition).model
+        model = self.update(self.outline(centers), partition).model
+        return (
+            self.update(model, partition).model if self.points.has_gaps else model
+        )  # Gaps take the last model's values.
 
     def outline(self, centers: np.ndarray) -> Gaussians:
-        identity = np.zeros(self.kind.shape(*centers.shape))
-        self.kind.diagonals(identity)[:] = 1
-        return Gaussians(self.kind, np.full(len(centers), 1 / len(centers)), centers, identity, identity)
+        kind, weights = self.kind, np.full(len(centers), 1 / len(centers))
+        covariances = np.zeros(kind.shape(*centers.shape))
+        kind.diagonals(covariances)[:] = 1
+        if not self.points.has_gaps:
+            return Gaussians(kind, weights, centers, covariances, covariances)
+        variances = self.scales.typical**2 / len(centers)
+        kind.diagonals(covariances)[:] = variances if kind.scale_free else variances.mean()
+        return Gaussians(kind, weights, centers, covariances, kind.factorise(covariances, self.points.workers))
 
     @property
     def floors(self) -> np.ndarray | float:

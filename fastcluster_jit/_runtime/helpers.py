@@ -18,6 +18,12 @@ from .._compiler.policy import compile_helper, type_helper
 from .._compiler.records import RECORD_CLASSES, RecordType, record_type
 
 
+def _chosen(function: Callable[..., Any], arguments: tuple[types.Type, ...]) -> Callable[..., Any]:
+    """A record that is the first argument of a helper may have a method of the same name in its place."""
+    owner = arguments[0].instance_class if arguments and isinstance(arguments[0], RecordType) else None
+    return getattr(owner, function.__name__, function) if function.__name__ == function.__qualname__ else function
+
+
 def _template(function: Callable[..., Any]) -> type:
     class Template(AbstractTemplate):
         key = function
@@ -25,12 +31,13 @@ def _template(function: Callable[..., Any]) -> type:
 
         def generic(self, args: tuple[types.Type, ...], kws: Any) -> Any:
             arguments = tuple(map(types.unliteral, args if self.this is None else (self.this, *args)))
-            result = type_helper(function, arguments).result
+            result = type_helper(_chosen(function, arguments), arguments).result
             return Signature(result, arguments[len(arguments) - len(args) :], self.this)
 
     @lower_builtin(function, types.VarArg(types.Any))
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return compile_helper(function, tuple(signature.args)).call(context, builder, args)
+        arguments = tuple(signature.args)
+        return compile_helper(_chosen(function, arguments), arguments).call(context, builder, args)
 
     return Template
 

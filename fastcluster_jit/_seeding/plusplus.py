@@ -7,12 +7,14 @@ import numpy as np
 
 from .._assignment.kernels.filtering import FAN
 from .._assignment.layouts import Layout, PooledLayout
+from .._assignment.nearest import nearest_by_tile
 from .._assignment.small import SmallLayout
+from .._assignment.yinyang import YinyangLayout
 from .._data.buffers import aligned_empty
 from .._data.kernels.rows import TILE
 from .._data.points import Points, ceil_div
 from .._data.sampling import draw_by_weight
-from .._distances.costs import rounding_cost
+from .._distances.costs import require_sound, rounding_cost
 from .kernels.plusplus import DONE, N_CHOSEN, PHASE, Costs, Draw, EvaluateTrials, SeedAtOnce, TrialSelector
 
 Seeder = Callable[[Layout, int, np.random.Generator], np.ndarray]
@@ -48,6 +50,15 @@ class _CostKeeper:
         self.costs = Costs(by_row, _tiled_weights(points), peaks, np.zeros((n_nodes, FAN)), np.zeros(n_nodes))
         self._n_chunks = min(ceil_div(n_nodes, 4), max(32, n_nodes // 1024))
 
+    def begin_with(self, row_costs: np.ndarray) -> None:
+        by_row, weights, peaks, tile_totals, node_totals = self.costs
+        self.row_costs[: len(row_costs)] = row_costs
+        peaks.reshape(-1)[: len(by_row)] = by_row.max(axis=1)
+        tile_totals.reshape(-1)[: len(by_row)] = (by_row * weights if len(weights) else by_row).sum(
+            axis=1, dtype=np.float64
+        )
+        node_totals[:] = tile_totals.sum(axis=1)
+
     def draw(self, uniforms: np.ndarray) -> np.ndarray:
         positions = np.empty(len(uniforms), np.int64)
         self._points.workers.run(Draw(self.costs, uniforms, positions), 1, 0)
@@ -80,8 +91,13 @@ class _CostKeeper:
 def _from_pools(
     layout: PooledLayout, first: np.ndarray, n_clusters: int, n_trials: int, rng: np.random.Generator
 ) -> np.ndarray:
-    keeper, chosen = _CostKeeper(layout), np.empty(n_clusters, np.int64)
-    count, most = keeper.run_rounds(first, np.zeros(1), 1, chosen), max(layout.most_candidates(), n_trials)
+    """`first` is the position of the first centre, or a matrix of centres that are there already."""
+    keeper, chosen, count = _CostKeeper(layout), np.empty(n_clusters, np.int64), 0
+    most = max(layout.most_candidates(), n_trials)
+    if first.ndim == 2:
+        keeper.begin_with(nearest_by_tile(layout.points, layout.norm, first, rooted=False).costs)
+    else:
+        count = keeper.run_rounds(first, np.zeros(1), 1, chosen)
     while count < n_clusters:
         # Early centres change the costs too much for a pool to last.
         n_rounds = min(n_clusters - count, 1 + count // 3, _MOST_ROUNDS_PER_POOL)
@@ -103,6 +119,7 @@ def kmeans_plusplus(layout: Layout, n_clusters: int, n_trials: int, rng: np.rand
         chosen = chosen[chosen >= 0]
     else:
         chosen = _from_pools(layout, first, n_clusters, n_trials, rng)
+    require_sound(layout.norm)
     if len(chosen) == n_clusters:
         return chosen
     # Every row already lies on a centre.
@@ -112,6 +129,14 @@ def kmeans_plusplus(layout: Layout, n_clusters: int, n_trials: int, rng: np.rand
 
 def plusplus_rows(layout: Layout, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
     return layout.points.gather(kmeans_plusplus(layout, n_clusters, default_trials(n_clusters), rng))
+
+
+def plusplus_around(fixed: np.ndarray, layout: Layout, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """The `fixed` centres, and then rows chosen with those in place."""
+    points, count = layout.points, n_clusters - len(fixed)
+    pooled = YinyangLayout(points, layout.norm, n_clusters, screen=False) if isinstance(layout, SmallLayout) else layout
+    chosen = _from_pools(pooled, fixed, count, default_trials(n_clusters), rng)
+    return np.concatenate([fixed, points.gather(chosen), fixed[[0] * (count - len(chosen))]])
 
 
 def random_rows(layout: Layout, n_clusters: int, rng: np.random.Generator) -> np.ndarray:

@@ -60,7 +60,7 @@ def magnitude_bits(block: Block) -> Block:
     return as_integer(abs(block))
 
 
-def _polynomial(x: Block, coefficients: list[float]) -> Block:
+def polynomial(x: Block, coefficients: list[float]) -> Block:
     total: Operand = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
         total = multiply_add(x, total, coefficient)
@@ -97,7 +97,7 @@ def exp2(x: Block) -> Block:
     info = np.finfo(x.dtype)
     whole, low_bits = _round(x)
     degree = 6 if x.dtype.itemsize == 4 else 12
-    fraction = _polynomial(x - whole, [math.log(2) ** n / math.factorial(n) for n in range(degree + 1)])
+    fraction = polynomial(x - whole, [math.log(2) ** n / math.factorial(n) for n in range(degree + 1)])
     power = (fraction.view(low_bits.dtype) + (low_bits << info.nmant)).view(x.dtype)
     return where(x > info.minexp + 1, power, 0)
 
@@ -111,7 +111,7 @@ def log(x: Block) -> Block:
     mantissa = (x.view(integers) - (exponent << mantissa_bits)).view(x.dtype)
     ratio = (mantissa - 1) / (mantissa + 1)
     terms = 5 if x.dtype.itemsize == 4 else 10
-    series = ratio * _polynomial(ratio * ratio, [2 / (2 * n + 1) for n in range(terms)])
+    series = ratio * polynomial(ratio * ratio, [2 / (2 * n + 1) for n in range(terms)])
     return multiply_add(exponent.astype(np.int32).astype(x.dtype), math.log(2), series)
 
 

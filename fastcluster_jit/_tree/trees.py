@@ -53,7 +53,7 @@ class Leaves(NamedTuple):
 
 
 def descend(X: np.ndarray, tree: Tree, metric: Metric, workers: Workers) -> np.ndarray:
-    points, centers, _, zero_rows = in_range(*in_common_dtype(X, tree.centers, metric, workers))
+    points, centers, _, zero_rows = in_range(*in_common_dtype(X, tree.centers, metric, workers)[:2])
     labels = tree._replace(centers=centers).descend(points, metric.norm)
     labels[zero_rows] = 0
     return labels

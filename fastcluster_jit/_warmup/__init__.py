@@ -72,8 +72,9 @@ def warmup(
     dtypes : iterable of dtypes, default=(float32, float64)
         Input that is not float32 is computed in float64, and so is float32 that turns out to need it.
     jobs : iterable of str, default=None
-        What will be called, from "assign", "kmeans", "batch", "minibatch", "bisecting", "mixture" and "silhouette".
-        None is all. "assign" covers `predict`, `score` and `transform` of k-means models.
+        What will be called, from "assign", "kmeans", "batch", "minibatch", "bisecting", "mixture", "silhouette",
+        "tables", "limits", "medoids" and "prototypes". None is all. "assign" covers `predict`, `score` and `transform`
+        of k-means models, and "tables" covers `scale`, `missing` and `describe`.
     metrics : iterable of str, default=None
         None is all.
     sparse : bool, default=True
@@ -97,7 +98,7 @@ def warmup(
         wanted,
         key=lambda each: (
             each.metric == "cosine",
-            list(JOBS).index(each.job),
+            [*JOBS, "places"].index(each.job),
             each.sparse,
             each.metric,
             each.dtype.itemsize,

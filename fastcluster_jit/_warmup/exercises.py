@@ -6,10 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from .._data.arrays import FLOAT64
 from .._estimators.bisecting import BisectingKMeans
 from .._estimators.kmeans import KMeans
+from .._estimators.medoids import KMedoids
 from .._estimators.minibatch import MiniBatchKMeans
 from .._estimators.mixture import GaussianMixture
+from .._estimators.prototypes import KPrototypes
 from .._functions import assign, k_means_batch, silhouette_samples
 from .._io.streams import from_chunks
 
@@ -33,7 +36,7 @@ class Exercise(NamedTuple):
         return {"metric": self.metric, "n_threads": 1}
 
     def run(self) -> None:
-        JOBS[self.job](self)
+        JOBS.get(self.job, _places)(self)
 
 
 def _assign(exercise: Exercise) -> None:
@@ -83,6 +86,36 @@ def _mixture(exercise: Exercise) -> None:
         GaussianMixture(2, covariance_type=covariance_type, **options).fit_predict(exercise.rows(64, 2))
 
 
+def _tables(exercise: Exercise) -> None:
+    X = exercise.rows(2**15, 12)
+    options: dict[str, Any] = exercise.options | {"random_state": 0, "max_iter": 2, "tol": 0}
+    KMeans(2, scale="standard", **options).fit(X[:64]).describe(X[:64])
+    if exercise.metric != "cosine":
+        X[::2, 0] = np.nan
+        for n_rows, n_columns, n_clusters in ((64, 2, 2), (2**15, 12, 40)):
+            KMeans(n_clusters, missing="ignore", **options).fit(X[:n_rows, :n_columns]).transform(X[:4, :n_columns])
+    for covariance_type in ("full", "diag") * (options.pop("metric") == "euclidean"):
+        GaussianMixture(2, covariance_type=covariance_type, missing="ignore", **options).fit(X[:64, :2])
+
+
+def _limits(exercise: Exercise) -> None:
+    X = exercise.rows(64, 2)
+    KMeans(3, size_max=22, fixed_centers=X[:1], random_state=0, **exercise.options).fit(X)
+
+
+def _medoids(exercise: Exercise) -> None:
+    KMedoids(2, random_state=0, **exercise.options).fit(exercise.rows(64, 2))
+
+
+def _prototypes(exercise: Exercise) -> None:
+    X = exercise.rows(2**15, 2).round(1)
+    KPrototypes(2, categorical=[1], random_state=0, n_threads=1).fit(X).transform(X[:4])
+
+
+def _places(exercise: Exercise) -> None:
+    KMeans(2, metric="geographic", random_state=0, n_threads=1).fit(exercise.rows(64, 2))
+
+
 JOBS: dict[str, Callable[[Exercise], None]] = {
     "kmeans": _kmeans,
     "batch": _batch,
@@ -91,6 +124,10 @@ JOBS: dict[str, Callable[[Exercise], None]] = {
     "minibatch": _minibatch,
     "bisecting": _bisecting,
     "silhouette": _silhouette,
+    "tables": _tables,
+    "limits": _limits,
+    "medoids": _medoids,
+    "prototypes": _prototypes,
 }
 # Each of these also calls the kernels of others.
 _NEEDS = {
@@ -99,11 +136,16 @@ _NEEDS = {
     "minibatch": ["kmeans"],
     "bisecting": ["kmeans"],
     "batch": ["kmeans"],
+    "tables": ["kmeans"],
+    "limits": ["kmeans"],
+    "medoids": ["kmeans"],
 }
 
 
 def exercises_for(job: str, dtype: np.dtype, metric: str, sparse: bool) -> list[Exercise]:
-    if job == "mixture":
-        metric, sparse = "euclidean", False
+    if metric == "geographic":  # Its kernels are those of unit vectors in float64.
+        return [Exercise("places", dtype, metric, False), *exercises_for(job, FLOAT64, "cosine", False)]
+    metric = "euclidean" if job in ("mixture", "prototypes") else metric
+    sparse = sparse and job not in ("mixture", "tables", "limits", "prototypes")
     needed = [each for need in _NEEDS.get(job, ()) for each in exercises_for(need, dtype, metric, sparse)]
     return [Exercise(job, dtype, metric, sparse), *needed]

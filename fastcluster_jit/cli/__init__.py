@@ -21,6 +21,10 @@ _AS_FLAGS = {
     r"\bcolumns=\[\.\.\.\]": "--columns",
     r"\b(decimal|delimiter|encoding)=": r"--\1 ",
     r"\bmax_iter=": "--max-iter ",
+    r'\b(missing|scale|metric)="(\w+)"': r"--\1 \2",
+    r"\bsize_(min|max)\b": r"--size-\1",
+    r"\bfixed_centers\b": "--fixed-centers",
+    r"\bsample_weight\b": "--weights",
     r"Raise max_iter or tol": "Raise it",
 }
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._printable import printable
+from .._evaluation.description import Description
+from .._printable import aligned, printable
 
 _MOST_COLUMNS = 12
 _TITLES = {
@@ -15,6 +16,8 @@ _TITLES = {
     "n_features": "columns",
     "k": "k",
     "metric": "metric",
+    "scale": "scale",
+    "gamma": "gamma",
     "covariance_type": "covariance",
     "n_iter": "iterations",
     "converged": "converged",
@@ -27,6 +30,15 @@ _TITLES = {
 
 def _for_json(value: Any) -> Any:
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if isinstance(value, Description):
+        spreads = [[_for_json(spread) for spread in row] for row in value.spreads.tolist()]
+        value = {
+            "sizes": value.sizes,
+            "shares": value.shares,
+            "spreads": spreads,
+            "contrasts": value.contrasts,
+            "distinguishing": value.distinguishing,
+        }
     if isinstance(value, dict):
         return {key: _for_json(item) for key, item in value.items()}
     return None if isinstance(value, float) and not math.isfinite(value) else value
@@ -43,9 +55,7 @@ def _cell(value: Any) -> str:
 
 
 def _table(rows: Iterable[Iterable[Any]]) -> str:
-    cells = [list(map(_cell, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, row, widths, strict=True)) for row in cells)
+    return aligned(map(_cell, row) for row in rows)
 
 
 def _by_cluster(first_columns: dict[str, Any], values: np.ndarray, names: list[str]) -> str:
@@ -71,16 +81,15 @@ def _sections(summary: dict[str, Any]) -> Iterator[str]:
         table = _table([["k", selection["criterion"], ""], *rows])
         yield f"Choice of k, on {selection['n_samples']} rows\n" + "\n".join(map(str.rstrip, table.split("\n")))
     names = (summary["columns"] or list(map(str, range(summary["n_features"]))))[:_MOST_COLUMNS]
-    if "centers" in summary:
-        yield "Centres\n" + _by_cluster({"size": summary["sizes"]}, summary["centers"], names)
-    elif "means" in summary:
-        yield "Means\n" + _by_cluster({"weight": summary["weights"]}, summary["means"], names)
-        yield from _covariances(summary["covariance_type"], summary["covariances"], names)
-    else:
+    if "description" not in summary:
         yield _by_cluster({"size": summary["sizes"]}, np.empty((summary["k"], 0)), [])
         return
+    yield "Centres and spreads\n" + summary["description"].to_text()
+    if "means" in summary:
+        yield "Means\n" + _by_cluster({"weight": summary["weights"]}, summary["means"], names)
+        yield from _covariances(summary["covariance_type"], summary["covariances"], names)
     if summary["n_features"] > len(names):
-        yield f"These are the first {len(names)} columns. --json gives them all."
+        yield f"Each table has only {len(names)} of the columns. --json gives them all."
 
 
 def as_text(summary: dict[str, Any]) -> str:

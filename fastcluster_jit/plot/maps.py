@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.patheffects import withStroke
 from numpy.typing import ArrayLike
 
 from .._data.arrays import as_matrix
@@ -14,11 +15,14 @@ from .._data.options import as_workers
 from .._data.sparse_points import as_points
 from .._estimators.centers import CenterEstimator
 from .._estimators.gaussians import MixtureEstimator
+from .._io.survey import has_gaps
 from .._printable import printable
 from .canvas import axes_or_new, draw_histogram, draw_rows, frame_of, palette, show_image
 from .projection import Plane, plane_for
 
 _GRID = 600, 800
+_MOST_NUMBERS = 100
+_GLOBE = Plane(np.eye(2)[::-1], ["longitude", "latitude"])
 
 
 class _Scene(NamedTuple):
@@ -34,25 +38,34 @@ def _unit_rows(matrix: Any) -> Any:
     return matrix.with_values(points.rows) if isinstance(matrix, Csr) else points.gather_all()
 
 
+def _is_geographic(model: Any) -> bool:
+    return isinstance(model, CenterEstimator) and model._metric().is_curved
+
+
 def _scene(model: Any, X: Any, ax: Axes | None, names: Sequence[str] | None) -> _Scene:
     """Draws the rows and the centres."""
     if not isinstance(model, CenterEstimator | MixtureEstimator):
         raise ValueError(f"model must be a fitted estimator of fastcluster_jit, not {model!r}.")
+    if hasattr(model, "categories_"):
+        raise ValueError("Categories have no place in a plane. Use profiles.")
     matrix = model._matrix_like_fit(X)
-    labels, n_columns = model._labels(matrix), matrix.shape[1]
+    labels, n_columns = model._memberships(matrix), matrix.shape[1]
+    matrix = model._imputed(matrix) if has_gaps(matrix) else matrix
     names = getattr(model, "feature_names_in_", None) if names is None else names
     if names is not None and len(names) != n_columns:
         raise ValueError(f"names must name {n_columns} columns, not {len(names)}.")
     scales: Any = 1.0
+    by_direction = False
     if isinstance(model, MixtureEstimator):
         centers, variances = model.means_, model._kind().diagonals(_covariances(model))
         scales = np.sqrt(model.weights_ @ variances)
     else:
-        centers = model.cluster_centers_
-        matrix = _unit_rows(matrix) if model._metric().unit_rows and n_columns > 2 else matrix
-    plane = plane_for(centers, matrix, scales, names)
+        centers, metric = model._centers(), model._metric()
+        by_direction, scales = metric.unit_rows and metric.chart is None, getattr(model, "column_scales_", 1.0)
+        matrix = _unit_rows(matrix) if by_direction and n_columns > 2 else matrix
+    plane = _GLOBE if _is_geographic(model) else plane_for(centers, matrix, scales, names)
     places, centers, colours = plane.places(matrix), plane.places(centers), palette(len(centers))
-    if isinstance(model, CenterEstimator) and model._metric().unit_rows and n_columns <= 2:
+    if by_direction and n_columns <= 2:
         centers = centers * np.median(np.linalg.norm(places, axis=1))  # Only their directions mean anything.
     ax, frame = axes_or_new(ax), frame_of(places, centers)
     if n_columns == 1:
@@ -62,6 +75,9 @@ def _scene(model: Any, X: Any, ax: Axes | None, names: Sequence[str] | None) -> 
         ax.set_ylim(*frame[1])
     heights, size = np.zeros(len(centers)) if n_columns == 1 else centers[:, 1], np.clip(2500 / len(centers), 4, 80)
     ax.scatter(centers[:, 0], heights, size, "black", marker="X", ec="white", lw=size / 90, zorder=4, clip_on=False)
+    halo = [withStroke(linewidth=2.5, foreground="white")]
+    for number, place in enumerate(zip(centers[:, 0], heights, strict=True) if len(centers) <= _MOST_NUMBERS else ()):
+        ax.annotate(str(number), place, (5, 4), textcoords="offset points", weight="bold", path_effects=halo, zorder=5)
     ax.set_xlim(*frame[0])
     ax.set_xlabel(printable(str(plane.titles[0])), parse_math=False)
     ax.set_ylabel(printable(str([*plane.titles, "density"][1])), parse_math=False)
@@ -88,20 +104,23 @@ def _draw_boundaries(model: Any, scene: _Scene) -> None:
 
 
 def clusters(model: Any, X: ArrayLike, *, ax: Axes | None = None, names: Sequence[str] | None = None) -> Axes:
-    """Draw the rows in their clusters' colours, the centres, and the boundaries that `predict` follows.
+    """Draw the rows in their clusters' colours, the numbered centres, and the boundaries that `predict` follows.
 
     Parameters
     ----------
     model : any fitted estimator of this library
     X : array or sparse matrix of shape (n_samples, n_features)
         One column gives a histogram. More than two are projected onto the plane that spreads the
-        centres most, where boundaries would mislead and are left out.
+        centres most, where boundaries would mislead and are left out. So they are under size limits, and on the map
+        that a geographic model gives. Rows with gaps are drawn where `impute` puts them.
     ax : Axes, default=None
     names : sequence of str, default=None
         The columns' names. None is those of the fit.
     """
     scene = _scene(model, X, ax, names)
-    if scene.plane.basis is None:
+    if _is_geographic(model):
+        scene.ax.set_aspect(1 / max(np.cos(np.radians(scene.frame[1].mean())), 0.2))
+    elif scene.plane.basis is None and not getattr(model, "_has_limits", False):
         _draw_boundaries(model, scene)
     return scene.ax
 

@@ -1,6 +1,6 @@
 """k-means and k-means++ by their definitions."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,21 +18,36 @@ def _unit(rows: np.ndarray) -> np.ndarray:
     return rows / np.where(lengths > 0, lengths, 1)
 
 
-def costs(X: ArrayLike, centers: ArrayLike, metric: str = "euclidean") -> np.ndarray:
-    """The (n, k) squared distances, L1 distances, or ones minus cosines."""
+def _vectors(places: np.ndarray) -> np.ndarray:
+    latitudes, longitudes = np.radians(places).T
+    return np.stack(
+        [np.cos(latitudes) * np.cos(longitudes), np.cos(latitudes) * np.sin(longitudes), np.sin(latitudes)], -1
+    )
+
+
+def costs(X: ArrayLike, centers: ArrayLike, metric: Any = "euclidean") -> np.ndarray:
+    """The (n, k) squared distances, L1 distances, ones minus cosines, squared kilometres or values of a function.
+
+    The first two leave out any NaN.
+    """
     rows, others = np.asarray(X, float), np.asarray(centers, float)
+    if callable(metric):
+        return np.array([[metric(row, center) for center in others] for row in rows], float)
     if metric == "cosine":
         return np.maximum(1 - _unit(rows) @ _unit(others).T, 0)
+    if metric == "geographic":
+        first, second = _vectors(rows), _vectors(others)
+        return (6371.0088 * np.arctan2(np.linalg.norm(np.cross(first[:, None], second), axis=2), first @ second.T)) ** 2
     power = {"euclidean": 2, "manhattan": 1}[metric]
-    return np.stack([(np.abs(rows - center) ** power).sum(axis=1) for center in others], axis=1)
+    return np.stack([np.nansum(np.abs(rows - center) ** power, axis=1) for center in others], axis=1)
 
 
-def distances(X: ArrayLike, centers: ArrayLike, metric: str = "euclidean") -> np.ndarray:
-    return costs(X, centers, metric) ** (0.5 if metric == "euclidean" else 1)
+def distances(X: ArrayLike, centers: ArrayLike, metric: Any = "euclidean") -> np.ndarray:
+    return costs(X, centers, metric) ** (0.5 if metric in ("euclidean", "geographic") else 1)
 
 
 def assign(
-    X: ArrayLike, centers: ArrayLike, *, metric: str = "euclidean", n_nearest: int | None = None
+    X: ArrayLike, centers: ArrayLike, *, metric: Any = "euclidean", n_nearest: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     table = distances(X, centers, metric)
     ranks = 0 if n_nearest is None else slice(n_nearest)
@@ -47,42 +62,49 @@ def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
     return float(values[order[lower]] + values[order[upper]]) / 2
 
 
-def _center(rows: np.ndarray, weights: np.ndarray, metric: str, center: str, old: np.ndarray) -> np.ndarray:
-    if metric == "manhattan" and center == "auto":
-        return np.array([weighted_median(column, weights) for column in rows.T])
-    mean = np.average(rows, axis=0, weights=weights)
+def _center(rows: np.ndarray, weights: np.ndarray, metric: Any, center: str, old: np.ndarray) -> np.ndarray:
+    if metric == "geographic":
+        x, y, z = weights @ _vectors(rows)
+        return np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
     if metric == "cosine":
+        mean = np.average(rows, axis=0, weights=weights)
         return _unit(mean) if np.linalg.norm(mean) > 1e-12 else old
-    return mean
+    found = old.copy()
+    for column in np.flatnonzero(~np.isnan(rows).all(axis=0)):
+        values, own = rows[seen := ~np.isnan(rows[:, column]), column], weights[seen]
+        is_median = center == "median" or (metric == "manhattan" and center == "auto")
+        found[column] = weighted_median(values, own) if is_median else np.average(values, weights=own)
+    return found
 
 
 def kmeans(
     X: ArrayLike,
     init: ArrayLike,
     *,
-    metric: str = "euclidean",
+    metric: Any = "euclidean",
     center: str = "auto",
     sample_weight: ArrayLike | None = None,
     max_iter: int = 300,
+    n_fixed: int = 0,
 ) -> KMeansResult:
-    """Lloyd's algorithm from the centres `init`, until they stay where they are."""
+    """Lloyd's algorithm from the centres `init`, until they stay where they are. The first `n_fixed` do so."""
     every_row, centers = np.asarray(X, float), np.array(init, float)
     every_weight = np.ones(len(every_row)) if sample_weight is None else np.asarray(sample_weight, float)
-    counted = every_weight > 0
+    counted = (every_weight > 0) & ~np.isnan(every_row).all(axis=1)
     if metric == "cosine":
         every_row, centers, counted = _unit(every_row), _unit(centers), counted & every_row.any(axis=1)
     rows, weights = every_row[counted], every_weight[counted]
-    n_iter, previous = 0, np.empty(0)
+    n_iter, previous, middle = 0, np.empty(0), _center(rows, weights, "euclidean", "mean", centers[0])
     while n_iter < max_iter and not np.array_equal(centers, previous):
         n_iter, previous = n_iter + 1, centers.copy()
         table = costs(rows, centers, metric)
         own = table.min(axis=1)
-        for empty in np.setdiff1d(np.arange(len(centers)), table.argmin(axis=1)):
+        for empty in np.setdiff1d(np.arange(n_fixed, len(centers)), table.argmin(axis=1)):
             if own.max() > 0:
-                centers[empty] = rows[own.argmax()]
+                centers[empty] = np.where(np.isnan(rows[own.argmax()]), middle, rows[own.argmax()])
                 own = np.where(own == own.max(), 0, own)
         labels = costs(rows, centers, metric).argmin(axis=1)
-        for cluster in np.unique(labels):
+        for cluster in np.unique(labels[labels >= n_fixed]):
             members = labels == cluster
             centers[cluster] = _center(rows[members], weights[members], metric, center, centers[cluster])
     table = costs(every_row, centers, metric)
@@ -93,7 +115,7 @@ def kmeans_plusplus(
     X: ArrayLike,
     n_clusters: int,
     *,
-    metric: str = "euclidean",
+    metric: Any = "euclidean",
     sample_weight: ArrayLike | None = None,
     n_local_trials: int | None = None,
     random_state: int | np.random.Generator | None = None,
@@ -114,7 +136,7 @@ def kmeans_plusplus(
     return rows[chosen], np.array(chosen)
 
 
-def silhouette_samples(X: ArrayLike, labels: ArrayLike, *, metric: str = "euclidean") -> np.ndarray:
+def silhouette_samples(X: ArrayLike, labels: ArrayLike, *, metric: Any = "euclidean") -> np.ndarray:
     members = np.asarray(labels)[:, None] == np.unique(labels)
     table = distances(X, X, metric)
     np.fill_diagonal(table, 0)

@@ -85,7 +85,8 @@ def test_a_coreset_estimates_costs(rng):
 @pytest.mark.parametrize("n_clusters", [1, 3, 9])
 def test_no_single_row_move_helps_afterwards(metric, n_clusters, rng):
     X, weights = blobs(rng, 40, 3, separation=1), rng.uniform(0.5, 2, 40)
-    settings = fcj.KMeans(n_clusters, metric=metric)._settings(3)
+    model = fcj.KMeans(n_clusters, metric=metric)
+    settings = model._settings(3, model._metric())
     recipe = settings.recipe(settings.problem(X, weights))
     lloyd = recipe.lloyd(recipe.layout.points.gather(np.arange(n_clusters)))
     reported, centers = thorough._move_rows(lloyd, lloyd.centers)

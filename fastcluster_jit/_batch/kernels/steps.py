@@ -75,7 +75,7 @@ class MoveToMedian(NamedTuple):
         ends, parts = empty(scratch, 2, np.int64), empty(scratch, (1, 3), np.int64)
         ends[0], ends[1], parts[0, 0], parts[0, 1], parts[0, 2] = 0, count, 0, 0, self.centers.shape[1]
         shifts = empty(scratch, self.centers.shape, np.float64)
-        perform(Medians(self.rows, self.weights, members, ends, parts, self.centers, shifts), 0)
+        perform(Medians(self.rows, self.weights, False, members, ends, parts, self.centers, shifts), 0)
 
 
 @record

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data.kernels.rows import TILE, Rows
+from ..._data.kernels.rows import TILE, Rows, weight_at
 from ..._distances.kernels.tile import pack, strips
 from ..._runtime.helpers import helper, record
 from ..._runtime.scratch import Scratch, empty
@@ -68,10 +68,21 @@ def _median(values: np.ndarray, weights: np.ndarray, total: float, guess: float)
     return median, 0.0 if values.dtype.type(median) == guess else max(first_miss, 0.0) / total
 
 
+@helper
+def _skip_gaps(values: np.ndarray, weights: np.ndarray) -> float:
+    """Turn them into padding. Returns the weight of the other values."""
+    observed = 0.0
+    for at in range(len(values)):
+        is_gap = values[at] != values[at]
+        values[at], observed = np.inf if is_gap else values[at], observed + (0.0 if is_gap else weight_at(weights, at))
+    return observed
+
+
 @record
 class Medians(NamedTuple):
     rows: Rows
     weights: np.ndarray  # Empty if all are 1.
+    has_gaps: bool
     members: np.ndarray  # Positions, cluster by cluster.
     ends: np.ndarray  # (k + 1): where each cluster's members begin and end.
     parts: np.ndarray  # (n_chunks, 3): a cluster, a first column and a last.
@@ -103,5 +114,7 @@ class Medians(NamedTuple):
             values = panel[column - first_column, :padded]
             last = load(values, padded - TILE, TILE)
             store(values, padded - TILE, where(lane_numbers(last) < size - padded + TILE, last, np.inf))
-            median, shift = _median(values, weights, total, self.centers[cluster, column])
-            self.centers[cluster, column], self.rank_shifts[cluster, column] = median, shift
+            observed = _skip_gaps(values[:size], weights) if self.has_gaps else total
+            if observed:
+                median, shift = _median(values, weights, observed, self.centers[cluster, column])
+                self.centers[cluster, column], self.rank_shifts[cluster, column] = median, shift

@@ -177,10 +177,10 @@ def _convert(layout: np.ndarray, positions: np.ndarray, count: int, out: np.ndar
     _copy_rows(layout, positions, out[:count])
     affine, unit = layout[AFFINE], layout[UNIT]
     for row in range(count if unit or affine else 0):
-        if unit:
-            _normalise(out, row)
         if affine:
             _rescale(out, row, affine)
+        if unit:
+            _normalise(out, row)
 
 
 @intrinsic
@@ -211,7 +211,7 @@ class _Layout(ctypes.c_int64 * _LAYOUT_WORDS):  # type: ignore[misc]
 def describe(array: np.ndarray, dtype: np.dtype, affine: np.ndarray | None, unit: bool) -> np.ndarray:
     """The layout that reads `array`, which is (n, d) or packed as (n_tiles, d, TILE), as `dtype`.
 
-    Rows are scaled to unit length if `unit`. Each row of `affine` is a column's shift and scale.
+    Each row of `affine` is a column's shift and scale. Rows are then scaled to unit length if `unit`.
     """
     form = FORMATS.index(array.dtype.str[1:]) + (0 if array.dtype.isnative else _SWAPPED)
     tile_stride = array.strides[0] * (1 if array.ndim == 3 else TILE)

@@ -11,7 +11,7 @@ from ..._simd.block import Block
 from ..._simd.lanes import bits, lowest_bit, minimum
 from ..._simd.memory import advance, load, row_numbers, store
 from .norms import Norm, to_distance
-from .tile import StripReader, count_up, nearest, nearest_other, pack_strip, pair_costs, strips, unpack
+from .tile import StripReader, count_up, lanes_to_pack, nearest, nearest_other, pack_strip, pair_costs, strips, unpack
 
 
 @helper
@@ -60,7 +60,7 @@ class Assign(NamedTuple):
             rows.span(start, positions, matrix)
             count = min(TILE, rows.size - start)
             for lane in range(0, count, blank.width):
-                pack_strip(matrix, positions, lane, count, strip)
+                pack_strip(matrix, positions, lane, lanes_to_pack(self.norm, count), strip)
                 ahead = rows.beyond(start + lane, blank.width, (len(centers) + 3) >> 2)
                 cost, label = nearest(self.norm, blank, strip, 0, centers, everyone, ahead)
                 self.report(start + lane, cost, label, matrix, positions[lane:])

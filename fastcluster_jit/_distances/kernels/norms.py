@@ -3,28 +3,39 @@
 A norm's methods run on blocks while a kernel compiles. Distances obey the triangle inequality.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+from ..._data.kernels.columns import CODE_UNIT
 from ..._runtime.helpers import record
 from ..._simd.across import stack
 from ..._simd.block import Block
-from ..._simd.lanes import multiply_add, sqrt
+from ..._simd.lanes import multiply_add, sqrt, where
 from ..._simd.tracing import traced
 
+_TRAITS = (
+    "has_scatter",  # A cluster's cost, and the effect of moving one row, follow from its count, sum and scatter.
+    "has_dot_products",  # A cost follows from lengths and a dot product, which integers can estimate.
+    "has_boxes",  # A box's corners bound the costs within it, and any row can serve as a centre.
+    "has_bounds",  # Yinyang's panels and bounds work.
+    "is_opaque",  # It sees whole rows, and not one column's difference.
+)
 
-@record
+
+def norm_that[Record: type](*traits: str) -> Callable[[Record], Record]:
+    """Makes a record with a flag for each trait, by which a strategy asks what the norm allows."""
+
+    def decorate(cls: Record) -> Record:
+        for name in _TRAITS:
+            setattr(cls, name, vars(cls).get(name, name in traits))
+        return record(cls)
+
+    return decorate
+
+
+@norm_that("has_scatter", "has_dot_products", "has_boxes", "has_bounds")
 class Squared(NamedTuple):
     power: int = 2
-
-    @property
-    def has_scatter(self) -> bool:
-        """Whether a cluster's cost, and the effect of moving one row, follow from its count, sum and scatter."""
-        return True
-
-    @property
-    def has_dot_products(self) -> bool:
-        """Whether a cost follows from lengths and a dot product, which narrower numbers can estimate."""
-        return True
 
     @staticmethod
     def add(total: Block, difference: Block) -> Block:
@@ -39,17 +50,9 @@ class Squared(NamedTuple):
         return multiply_add(first, second * -2, total)
 
 
-@record
+@norm_that("has_boxes", "has_bounds")
 class Absolute(NamedTuple):
     power: int = 1
-
-    @property
-    def has_scatter(self) -> bool:
-        return False
-
-    @property
-    def has_dot_products(self) -> bool:
-        return False
 
     @staticmethod
     def add(total: Block, difference: Block) -> Block:
@@ -64,7 +67,47 @@ class Absolute(NamedTuple):
         return total + (abs(first - second) - abs(first) - abs(second))
 
 
-Norm = Squared | Absolute
+@norm_that()
+class Mixed(NamedTuple):
+    """Squares for numbers, and one price for each category that differs (Huang 1998)."""
+
+    root_price: float
+    power: int = 2
+
+    def add(self, total: Block, difference: Block) -> Block:
+        return Squared.add(total, where(abs(difference) >= CODE_UNIT, self.root_price, difference))
+
+    @staticmethod
+    def root(cost: Block) -> Block:
+        return sqrt(cost)
+
+
+@norm_that()
+class Observed(NamedTuple):
+    """Another norm, over the columns that are not NaN."""
+
+    whole: Any
+
+    @property
+    def power(self) -> int:
+        return self.whole.power
+
+    @property
+    def has_bounds(self) -> bool:
+        return self.whole.has_bounds
+
+    def add(self, total: Block, difference: Block) -> Block:
+        return self.whole.add(total, where(difference == difference, difference, 0))
+
+    def root(self, cost: Block) -> Block:
+        return self.whole.root(cost)
+
+
+Norm = Any  # One of the records above, or `Opaque`.
+
+
+def squared_norm(has_gaps: bool) -> Norm:
+    return Observed(Squared()) if has_gaps else Squared()
 
 
 @traced

@@ -84,6 +84,11 @@ def pack(matrix: np.ndarray, positions: np.ndarray, first_column: int, panel: np
 
 
 @helper
+def lanes_to_pack(norm: Norm, count: int) -> int:
+    return count
+
+
+@helper
 def pack_strip(matrix: np.ndarray, positions: np.ndarray, lane: int, count: int, strip: np.ndarray) -> None:
     """Fill a panel one strip wide with a tile's rows from `lane` on, as far as its first `count` rows go.
 

@@ -39,6 +39,8 @@ class FillHistograms(NamedTuple):
                 cluster, weight = self.labels[position], weight_at(self.weights, position)
                 for column in range(matrix.shape[1]):
                     value = np.float64(matrix[positions[position - start], column])
+                    if value != value:
+                        continue
                     low, high = self.brackets[cluster, column, 0], self.brackets[cluster, column, 1]
                     share = (value - low) / (high - low)
                     if self.by_rank and _rank(high) - _rank(low) > 2**52:
