@@ -1,5 +1,6 @@
 """Data and assertions that several test files use."""
 
+import io
 import os
 import subprocess
 import sys
@@ -86,3 +87,20 @@ def output_of(process):
 def run_python(code, cwd=None, **environment):
     """What a fresh interpreter prints for this code or script."""
     return output_of(start_python(code, cwd, **environment))
+
+
+def with_gaps(rng, X, share=0.15):
+    """The first row stays whole."""
+    gaps = (rng.random(X.shape) < share) & (np.arange(len(X)) > 0)[:, None]
+    return np.where(gaps, X.dtype.type(np.nan), X)
+
+
+def in_chunks(X):
+    return fcj.from_chunks(lambda: np.array_split(X, 3))
+
+
+def reloaded(model, **options):
+    file = io.BytesIO()
+    model.save(file)
+    file.seek(0)
+    return fcj.load(file, **options)

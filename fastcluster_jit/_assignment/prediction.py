@@ -14,8 +14,9 @@ from .._distances.costs import all_costs, paired_costs
 from .._distances.kernels.norms import Squared
 from .._distances.sparse import sizes
 from .._runtime.threads import Workers
-from .limits import LimitedAssigner, SizeLimits, require_placeable
+from .limits import SizeLimits, require_placeable
 from .nearest import nearest
+from .prices import LimitedAssigner
 from .repair import within_limits
 from .several import least_of_tables, several_nearest
 

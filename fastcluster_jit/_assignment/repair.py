@@ -3,7 +3,8 @@
 import numpy as np
 
 from .._distances.costs import all_costs
-from .limits import InfeasibleError, LimitedAssigner
+from .limits import InfeasibleError
+from .prices import LimitedAssigner
 
 _CANDIDATES = 192
 

@@ -16,6 +16,7 @@ from .quantisation import Quantiser
 from .small import PlainAssigner
 
 _MOST_GROUPS = 256
+_BOUNDS_FROM_PRODUCTS = 2**20  # Under norms that have boxes, so small a problem takes another layout.
 _LARGEST_TABLE = 128
 # A small pool comes early, when most pairs need exact costs. Short rows gain too little from quantisation.
 _SCREEN_FROM_CANDIDATES = 24
@@ -58,7 +59,8 @@ class YinyangLayout:
 
     def assigner(self, centers: np.ndarray) -> YinyangAssigner | PlainAssigner:
         self._table = np.empty((0, 0, TILE), self.points.dtype)  # Seeding is over.
-        if not self.norm.has_bounds:
+        is_tiny = not self.norm.has_boxes and self.points.size * centers.size < _BOUNDS_FROM_PRODUCTS
+        if is_tiny or not self.norm.has_bounds:
             return PlainAssigner(self._clean_points(), self.norm)
         quantised = self._quantised_points()
         points, (quantiser, words) = self.points if quantised else self._clean_points(), quantised or (None, None)

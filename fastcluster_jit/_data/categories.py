@@ -90,13 +90,16 @@ class Table:
 
 def _texts(value: Any) -> list[str]:
     """How a file may spell a category."""
-    return (
-        [str(value), str(value).lower(), str(value).upper()]
-        if isinstance(value, bool)
-        else [str(value), str(value).removesuffix(".0")]
-        if isinstance(value, float)
-        else [str(value)]
-    )
+    text = str(value)
+    if isinstance(value, bool):
+        return [text, text.lower(), text.upper()]
+    return [text, text.removesuffix(".0")] if isinstance(value, float) else [text]
+
+
+def _code(value: Any, known: dict[Any, int]) -> float:
+    if _is_gap(value) or value in (math.inf, -math.inf):
+        return math.nan if _is_gap(value) else value
+    return known[value] if value in known else next((known[text] for text in _texts(value) if text in known), _UNSEEN)
 
 
 class Coding(NamedTuple):
@@ -138,14 +141,7 @@ class Coding(NamedTuple):
             known = {level: code for code, level in enumerate(levels.tolist())}
             if not known.keys() >= set(values):
                 known = {text: code for level, code in known.items() for text in _texts(level)} | known
-            codes = [
-                np.nan
-                if _is_gap(value)
-                else known[value]
-                if value in known
-                else next((known[text] for text in _texts(value) if text in known), _UNSEEN)
-                for value in values
-            ]
+            codes = [_code(value, known) for value in values]
             np.take(np.array([*codes, np.nan], columns.dtype) * CODE_UNIT, places, out=columns[at], mode="clip")
         return as_matrix(np.ascontiguousarray(columns.T))
 

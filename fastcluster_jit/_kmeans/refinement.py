@@ -19,6 +19,7 @@ from .thorough import search_thoroughly
 Search = Callable[[Any], Any]  # From a converged `Lloyd` or `FusedLloyd` to one that is no worse.
 
 _SAMPLE_TOL = 5e-3
+_STARTS_FOR_MODES = 4
 _LOOSENING = 50  # A search begins once the centres have converged to this many times `tol`.
 _MOST_SPARSE_COLUMNS = 1024  # With more, as in text, the search takes several times as long as the fit.
 
@@ -97,6 +98,10 @@ class Recipe(NamedTuple):
         if self.takes_approximate_steps(seed):
             return Start(self.approximate_lloyd().run(self.max_iter).centers)
         small = self.on_sample()
+        if points.categorical is not None:  # Modes settle in the nearest optimum, so a few starts compete.
+            few = small or self.loosened()
+            runs = (few.short_search(few.settled(few.plain(seed).centers)) for _ in range(_STARTS_FOR_MODES))
+            return Start(min(runs, key=lambda run: run.loss()).centers)
         if small is None:
             return Start(self.plain(seed).centers, self.short_search)
         run = small.settled(small.plain(seed).centers)

@@ -204,16 +204,11 @@ class KMeansSettings(NamedTuple):
         require_placeable(problem.zero_row_weight)
         points = recipe.layout.points
         limits = given.for_rows(points)
-        if self.seeder is None:
-            return LimitedSolver(problem, limited_lloyd(recipe, points, limits, recipe.plain(seed).centers))
-        free = recipe.loosened()
-        start = limited_start(
-            recipe,
-            limits,
-            lambda: free.general(free.finish(self.refinement(free, seed))),
-            self.refinement is not Recipe.plain,
-        )
-        return LimitedSolver(problem, start)
+        if self.refinement is Recipe.plain:
+            return LimitedSolver(problem, limited_lloyd(recipe, points.copied(), limits, recipe.plain(seed).centers))
+        start = recipe.loosened().automatic(seed)
+        centers = start.centers if start.search is None else recipe.loosened().finish(start).centers
+        return LimitedSolver(problem, limited_start(recipe, limits, centers, self.is_thorough))
 
     def _starts_are_independent(self, problem: Problem) -> bool:
         """Each start of a small problem keeps one thread busy. A user's function may not be safe to call from two."""

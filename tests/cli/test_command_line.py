@@ -14,26 +14,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import COVARIANCE_TYPES, METRICS, assert_same_partition, groups, run_python
 
 import fastcluster_jit as fcj
-from fastcluster_jit.cli import main
 
 X, TRUTH = groups(np.random.default_rng(0), [[5, 5], [30, 0], [0, 30]], 1, size=1500)
 FRAME = pd.DataFrame(X, columns=["x", "y"]).assign(city="Oslo")
 
 
 @pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("signal.signal", lambda *arguments: None)
+def run(command_line):
     FRAME.to_csv("rows.csv", index=False)
-
-    def command(line):
-        try:
-            status = main(line.split())
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return command
+    return command_line
 
 
 def summary_of(outcome):

@@ -31,12 +31,19 @@ def expected_failures(estimator):
     if type(estimator) in MIXTURES:
         return {}
     reason = "The check shuffles the rows, which changes a random start. scikit-learn's k-means fails it too."
-    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+    failures = {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+    no_shared_values = {"check_clustering": "Its rows are continuous, so as categories no two have anything in common."}
+    return failures | (no_shared_values if type(estimator) is fcj.KModes else {})
 
 
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
-    [*(cls(metric=metric) for cls in CENTER_ESTIMATORS for metric in METRICS), *(cls() for cls in MIXTURES)],
+    [
+        *(cls(metric=metric) for cls in CENTER_ESTIMATORS for metric in METRICS),
+        *(cls() for cls in (*MIXTURES, fcj.KMedoids, fcj.KPrototypes, fcj.KModes)),
+        *(cls(scale="standard", missing="ignore") for cls in CENTER_ESTIMATORS),
+        fcj.GaussianMixture(missing="ignore"),
+    ],
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):

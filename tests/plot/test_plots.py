@@ -4,7 +4,7 @@ import pytest
 import scipy.sparse
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
-from support import CENTER_ESTIMATORS, COVARIANCE_TYPES, METRICS, blobs, groups
+from support import CENTER_ESTIMATORS, COVARIANCE_TYPES, METRICS, blobs, groups, with_gaps
 
 import fastcluster_jit as fcj
 
@@ -90,3 +90,29 @@ def test_the_wrong_kind_of_argument_is_named(ax):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.parametrize("cls", [fcj.KMeans, fcj.GaussianMixture])
+def test_centres_bear_their_labels_and_gaps_are_drawn(cls, ax, rng):
+    X = with_gaps(rng, blobs(rng, 300, 2))
+    model = cls(4, missing="ignore", random_state=0).fit(X)
+    fcj.plot.clusters(model, X, ax=ax)
+    assert [text.get_text() for text in ax.texts] == list("0123")
+    assert_allclose([text.xy for text in ax.texts], model._shown_centers())
+    assert_allclose(ax.collections[0].get_offsets(), model.impute(X))
+
+
+def test_a_map_has_longitude_across(ax, rng):
+    X = blobs(rng, 300, 2) + np.array([50, 5])
+    fcj.plot.clusters(fcj.KMeans(3, metric="geographic", size_max=100, random_state=0).fit(X), X, ax=ax)
+    assert_allclose(ax.collections[0].get_offsets(), X[:, ::-1])
+    assert np.unique(ax.collections[0].get_facecolors(), axis=0, return_counts=True)[1].tolist() == [100] * 3
+
+
+def test_profiles(ax, rng):
+    frame = pd.DataFrame(blobs(rng, 300, 2), columns=["$a$", "b"]).assign(kind="x")
+    model = fcj.KPrototypes(3, random_state=0).fit(frame)
+    fcj.plot.profiles(model, frame, ax=ax).figure.canvas.draw()
+    assert_allclose(ax.images[0].get_array(), model.describe(frame).contrasts)
+    assert [label.get_text()[0] for label in ax.get_yticklabels()] == list("012")
+    assert [label.get_text() for label in ax.get_xticklabels()] == list(frame)
