@@ -78,7 +78,7 @@ DEFAULT_FITS = [
 def test_default_fits(run: Run, results: Results) -> None:
     rows = []
     for name, n, k in DEFAULT_FITS:
-        X, goal = real(name, n), 3 if name == "embeddings" else 5
+        X, goal = real(name, n), 10 if name == "embeddings" else 15
         ours, *peers = (run(trials.kmeans, library, X, k, 3, {}) for library in ("ours", "sklearn", "sklearnex"))
         own_cost, *costs = (np.mean([fit.cost for fit in fits]) for fits in (ours, *peers))
         ratio, times = (

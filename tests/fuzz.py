@@ -132,14 +132,19 @@ def test_options_together(seed):
             labels = np.asarray(model.fit_predict(source(X), sample_weight=weights))
         except ValueError as error:
             reasons = "metric must be|needs every|scale must be|in memory|cannot be met|No assignment|not a function"
-            assert re.search(f"{reasons}|no size limit|no direction|too few rows", str(error))
-            return
+            assert re.search(f"{reasons}|no size limit|direction for|too few rows", str(error))
+            pytest.skip("refused")
     offsets, scales = getattr(model, "column_offsets_", 0), getattr(model, "column_scales_", 1)
     table = reference.costs((X - offsets) / scales, (model.cluster_centers_ - offsets) / scales, metric)
     costs, weights = table[np.arange(len(X)), labels], np.ones(len(X)) if weights is None else weights
     precision = 1e-3 if X.dtype == np.float32 else 1e-8
     slack = precision * (metric in ("cosine", "geographic") or options["scale"] is not None)
-    assert_allclose(model.inertia_, weights @ costs, rtol=precision, atol=slack * weights.sum())
+    # Scaling rounds each value once more, which counts in an outlier.
+    blur = (
+        4 * np.finfo(X.dtype).eps * np.nansum(np.abs((X - offsets) / scales), axis=1) * (options["scale"] is not None)
+    )
+    blur = blur if metric != "euclidean" else blur * (blur + 2 * np.sqrt(costs))
+    assert_allclose(model.inertia_, weights @ costs, rtol=precision, atol=weights @ (slack + blur))
     sizes = np.bincount(labels, weights, k)
     assert (
         options.get("size_min", 0) * (1 - 1e-9)

@@ -18,6 +18,7 @@ from .._io.streams import from_chunks
 
 # Rows, columns and clusters that reach a small problem, a sample, boxes, bounds, and bounds with each screen.
 _SHAPES = ((64, 2, 2), (2**16, 2, 64), (2048, 16, 256), (2048, 600, 2), (2048, 600, 16), (2048, 256, 128))
+_SPARSE_SHAPES = (64, 2, 2), (2**14, 2, 20)
 _MANY_CENTERS = 2048, 768, 768
 
 
@@ -52,7 +53,8 @@ def _assign(exercise: Exercise) -> None:
 
 def _kmeans(exercise: Exercise) -> None:
     options: dict[str, Any] = exercise.options | {"random_state": 0}
-    for n_rows, n_columns, n_clusters in _SHAPES[:2] if exercise.sparse else (*_SHAPES, _MANY_CENTERS):
+    dense_shapes = _SHAPES if exercise.metric == "manhattan" else (*_SHAPES, _MANY_CENTERS)
+    for n_rows, n_columns, n_clusters in _SPARSE_SHAPES if exercise.sparse else dense_shapes:
         KMeans(n_clusters, **options).fit(exercise.rows(n_rows, n_columns))
     if not exercise.sparse:
         KMeans(2, **options).fit(exercise.rows(1024, 2).repeat(64, axis=0))

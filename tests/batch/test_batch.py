@@ -125,3 +125,9 @@ def test_bad_input_is_named(X, options, message):
 def test_assign_names_a_bad_row():
     with pytest.raises(ValueError, match="problem 2: X contains NaN at row 2, column 1"):
         fcj.assign(WITH_NAN, ONES)
+
+
+@pytest.mark.filterwarnings("error")
+def test_fewer_directions_than_centres_converge(rng):
+    X = rng.standard_normal((50, 200, 1)) * rng.integers(1, 4, (50, 200, 2))
+    assert fcj.k_means_batch(X, 30, metric="cosine", random_state=0)[2].max() < 1e-20

@@ -18,7 +18,7 @@ CLASSES = [*CENTER_ESTIMATORS, fcj.KMedoids, fcj.KPrototypes, fcj.GaussianMixtur
 @pytest.mark.parametrize("source", [np.asarray, in_chunks, lambda X: da.from_array(X, (70, 2))])
 @pytest.mark.parametrize("cls", [fcj.KMeans, fcj.GaussianMixture])
 def test_a_description_has_the_figures_of_a_group_by(cls, source, rng):
-    X = with_gaps(rng, blobs(rng, 300, 3) + [0, 1e9, 0])
+    X = with_gaps(rng, blobs(rng, 300, 3) + np.array([0, 1e9, 0]))
     model = cls(4, missing="ignore", random_state=0).fit(X)
     found, frame = model.describe(source(X)), pd.DataFrame(X)
     clusters = frame.groupby(model.predict(X))

@@ -176,7 +176,7 @@ def test_swapped_columns_are_suspected():
 
 
 def test_depots_with_capacities(rng):
-    X, demand = blobs(rng, 3000, 2, separation=1) + [48, 5], rng.integers(1, 20, 3000)
+    X, demand = blobs(rng, 3000, 2, separation=1) + np.array([48, 5]), rng.integers(1, 20, 3000)
     depots, capacity = [[48.5, 5.25], [47.0, 4.0]], demand.sum() / 5.5
     planner = fcj.KMeans(metric="geographic", fixed_centers=depots, size_max=capacity, random_state=0)
     found = fcj.select_k(planner, X, range(2, 9), sample_weight=demand, keep_models=True)

@@ -215,7 +215,9 @@ class FitEach(NamedTuple):
             run = new_run(table, count, scratch)
             copy(flat(centers[:count]), flat(run.centers[CURRENT]))
             perform(Converge(steps, table, run, self.tol, self.max_iter), 0)
-            if extremes[0, HAS_SMALL] and self.may_have_underflowed(run):
+            # With too few directions, centres that differ by rounding trade rows for ever.
+            is_trading = unit and not run.progress[SETTLED] and loss_of(run) < 1e-10 * table.total_weight
+            if is_trading or (extremes[0, HAS_SMALL] and self.may_have_underflowed(run)):
                 self.outcomes[problem] = LEFT_UNDONE
                 return
             if loss_of(run) < least:
