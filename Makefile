@@ -3,7 +3,7 @@ PYTHON ?= python3
 PEERS_PYTHON ?=
 BENCH_ARGS ?= --publish
 
-.PHONY: python demo test lint fuzz compat install-check bench bench-quick clean
+.PHONY: python demo test lint docs fuzz compat install-check bench bench-quick clean
 
 python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 15) or sys.exit("fastcluster_jit needs Python 3.15 or later, and $(PYTHON) is %d.%d. Name a newer one, as in: make test PYTHON=python3.15" % sys.version_info[:2])'
@@ -36,6 +36,9 @@ lint: .venv/.test
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+docs: .venv/.test
+	.venv/bin/python docs/write_api.py
 
 fuzz: .venv/.test
 	NUMBA_BOUNDSCHECK=1 .venv/bin/pytest --numprocesses auto --quiet tests/fuzz.py

@@ -139,6 +139,22 @@ def test_indexes(duels: Duels, results: Results, pytestconfig: pytest.Config) ->
         chart.draw_costs(panels, ROOT / "docs" / "indexes.png")
 
 
+def test_ivf(results: Results, threads: int) -> None:
+    rows, by_density = [], {"init": "random", "n_init": 1, "refine": None, "max_iter": 10, "tol": 0}
+    for data, title in (("embeddings", "text embeddings"), ("blocks128", "raw image patches")):
+        X, queries = np.split(np.random.default_rng(0).permutation(real(data, 60_000)), [58_000])
+        fits = {"FAISS": None, "ours": _centers(1024), "ours, from random rows": _centers(1024, **by_density)}
+        with Worker(threads) as ours, Worker(threads, "peer") as peer:
+            for name, fit in fits.items():
+                rows.append([title, name, *peer.call(calls.ivf_figures, X, queries, 1024, fit and ours.call(fit, X))])
+    note = (
+        "58,000 rows in 1,024 lists of FAISS's `IndexIVFFlat`. A probe cell gives the recall of the ten nearest "
+        "rows, and the mean number of rows scanned for it. The imbalance is 1 for lists of equal sizes."
+    )
+    header = ["Data", "Centres", "1 probe", "4 probes", "16 probes", "Imbalance", "Longest list"]
+    results.tables[PAGE]["An IVF index"] = Table(note, header, rows)
+
+
 def test_batches(duels: Duels, results: Results) -> None:
     rng, X = np.random.default_rng(0), real("tokens", 65_536)[:, :128].reshape(-1, 16, 8)
 

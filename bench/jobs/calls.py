@@ -190,3 +190,19 @@ def command(library: str, k: int, path: Path) -> Path:
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     subprocess.run([sys.executable, *map(str, line)], check=True, capture_output=True, env=environment)
     return out
+
+
+def ivf_figures(X: np.ndarray, queries: np.ndarray, k: int, centers: np.ndarray | None) -> list[str]:
+    """Recall and rows scanned at some numbers of probes, and the lists' sizes. Without centres, FAISS trains them."""
+    import faiss
+
+    quantiser = faiss.IndexFlatL2(X.shape[1])
+    quantiser.add(X[:0] if centers is None else centers)
+    index = faiss.IndexIVFFlat(quantiser, X.shape[1], k)
+    index.train(X)
+    index.add(X)
+    sizes, truth, cells = np.array(list(map(index.invlists.list_size, range(k)))), faiss.knn(queries, X, 10)[1], []
+    for index.nprobe in (1, 4, 16):
+        recall = (index.search(queries, 10)[1][:, :, None] == truth[:, None]).any(axis=2).mean()
+        cells.append(f"{recall:.3f} of {sizes[quantiser.search(queries, index.nprobe)[1]].sum(axis=1).mean():,.0f}")
+    return [*cells, f"{index.invlists.imbalance_factor():.2f}", f"{sizes.max():,}"]

@@ -38,15 +38,24 @@ from .reading import ReadableEstimator
 
 
 class MixtureStep(NamedTuple):
-    """The state of a mixture's fit after an iteration. Later iterations do not change its arrays."""
+    """The state of a mixture's fit after an iteration. Later iterations do not change its arrays.
 
-    iteration: int  # From 1, within its start.
-    objective: float  # As `lower_bound_`.
+    Attributes
+    ----------
+    iteration, converged, start
+        As in `KMeansStep`.
+    objective : float
+        As `lower_bound_`. For `GaussianMixture`, it is the mean log-likelihood that the iteration began with.
+    weights, means, covariances : ndarray
+    """
+
+    iteration: int
+    objective: float
     converged: bool
     weights: np.ndarray
     means: np.ndarray
     covariances: np.ndarray
-    start: int  # Which of the `n_init` starts this is, from 0.
+    start: int
 
 
 class MixtureEstimator(ReadableEstimator, IterativeEstimator):

@@ -24,14 +24,27 @@ from .iterative import IterativeEstimator
 
 
 class KMeansStep(NamedTuple):
-    """The state of a k-means fit after an iteration. Later iterations do not change its arrays."""
+    """The state of a k-means fit after an iteration. Later iterations do not change its arrays.
 
-    iteration: int  # From 1, within its start.
-    objective: float  # The inertia of these centres and labels.
+    Attributes
+    ----------
+    iteration : int
+        From 1, within its start.
+    objective : float
+        The inertia of these centres and labels.
+    converged : bool
+    centers, labels : ndarray
+        The labels are None for a stream or a Dask collection.
+    start : int
+        Which of the `n_init` starts this is, from 0.
+    """
+
+    iteration: int
+    objective: float
     converged: bool
     centers: np.ndarray
-    labels: np.ndarray | None  # None for a stream or a Dask collection.
-    start: int  # Which of the `n_init` starts this is, from 0.
+    labels: np.ndarray | None
+    start: int
 
 
 def _checksum(matrix: Any) -> int:
@@ -45,6 +58,8 @@ def _checksum(matrix: Any) -> int:
 class KMeans(CenterEstimator, IterativeEstimator):
     """k-means under the Euclidean, Manhattan, cosine or great-circle metric, or under a function of yours.
 
+    A cluster that empties is reseeded at the costliest distinct row. Under cosine, so is a zero row of `init`.
+
     Parameters
     ----------
     n_clusters : int, default=8
@@ -55,6 +70,7 @@ class KMeans(CenterEstimator, IterativeEstimator):
     center : {"auto", "mean", "median"}, default="auto"
         "auto" minimises the cost: the mean, the coordinate-wise median, or the normalised mean of
         unit rows. For a callable it is the mean. Cosine and geographic centres are always normalised means.
+        Any other pairing need not descend, so it also stops, unconverged, if its labels repeat.
     scale : {"standard", "robust"} or None, default=None
         Measure each column in its standard deviations, or in its interquartile ranges. Centres are in the columns'
         own units, and distances and `inertia_` in the scaled ones.
@@ -68,8 +84,9 @@ class KMeans(CenterEstimator, IterativeEstimator):
     init : {"k-means++", "random"}, array of shape (n_clusters, n_features) or callable, default="k-means++"
         A callable is called as ``init(X, n_clusters, random_state=...)`` and returns the centres.
     n_init : int or "auto", default="auto"
-        Starts to try. "auto" is 10 for "random" or a callable, and otherwise 1.
+        Starts to try. "auto" is 10 for "random" or a callable, and otherwise 1. An array is run once.
     max_iter : int, default=300
+        It caps the iterations on all rows, and those on a sample before them.
     tol : float, default=1e-4
         Stop when centres' squared shifts average at most `tol` of their own clusters' variances, and
         at most ``sqrt(tol)`` of the weight changes cluster. With 0, stop when no label changes.

@@ -63,6 +63,7 @@ class GaussianMixture(MixtureEstimator):
         random rows, or by nearest random row.
     weights_init : array of shape (n_components,), default=None
     means_init : array of shape (n_components, n_features), default=None
+        If weights or precisions are not given, they come from the rows nearest each mean.
     precisions_init : array shaped like `covariances_`, default=None
     random_state : int, Generator, RandomState or None, default=None
     warm_start : bool, default=False

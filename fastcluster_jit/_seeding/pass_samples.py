@@ -13,6 +13,7 @@ from .._runtime.threads import Workers
 from .coresets import draw_coreset
 
 _ENTRIES, _LARGE_ENTRIES = 2**22, 2**26
+_WHOLE_UP_TO = _ENTRIES
 
 
 def _thin(points: Points, block: RowBlock, norm: Norm, size: int, seed: int) -> RowBlock:
@@ -49,6 +50,8 @@ def draw_sample(
     size = max(
         16 * n_clusters, min(max(2**15, 256 * n_clusters), (_LARGE_ENTRIES if large else _ENTRIES) // passes.n_columns)
     )
+    if passes.n_rows * passes.n_columns <= _WHOLE_UP_TO:  # A fit of all rows in memory leaves the passes little to do.
+        size = max(size, passes.n_rows)
     passes, seed = passes.but(weight_unit=1.0), int(rng.integers(2**62))
     join = functools.partial(_join, passes.view, norm, size, seed)
     rows, _, weights = _as_one(passes.reduce(_sample_block, join, norm, size / passes.n_rows, seed))

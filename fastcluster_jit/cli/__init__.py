@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from .._printable import printable
 from .arguments import PROGRAM, parse
-lazy from .commands import COMMANDS
+lazy from . import commands
 
 # The library's messages name the options of `scan`, and a user of the command line needs the flags.
 _AS_FLAGS = {
@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *details, **more: tell("warning", message)
-            COMMANDS[arguments.command](arguments)
+            commands.run(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

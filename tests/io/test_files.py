@@ -185,3 +185,8 @@ def test_a_folder_that_a_glob_cannot_list_is_named(monkeypatch):
     for pattern in ("parts/*/*.parquet", "parts/**/*.parquet"):
         with pytest.raises(PermissionError, match="locked"):
             fcj.scan(pattern)
+
+
+def test_a_file_of_modest_size_is_fitted_in_a_few_passes(rng, tmp_path):
+    np.save(tmp_path / "rows.npy", rng.random((100_000, 6)))
+    assert fcj.KMeans(20, random_state=0).fit(fcj.scan(tmp_path / "rows.npy")).n_iter_ <= 3

@@ -18,6 +18,12 @@ import fastcluster_jit as fcj
 
 
 @pytest.fixture(autouse=True)
+def never_whole(monkeypatch):
+    """These tables stand for ones that are too large to be their own samples."""
+    monkeypatch.setattr("fastcluster_jit._seeding.pass_samples._WHOLE_UP_TO", 0)
+
+
+@pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr("fastcluster_jit._io.blocks.BLOCK_BYTES", 0)  # Blocks then have 2,048 rows.
 
