@@ -51,6 +51,10 @@ class Table:
         self.shape = len(self._columns[0]) if self._columns else 0, len(self._columns)
         require_matrix_shape(self.shape)
 
+    @property
+    def is_text(self) -> bool:
+        return self._array is not None and self._array.dtype.kind in "US"
+
     def _place(self, at: int) -> str:
         return f"column {self.names[at] if self.names else at!r} of X"
 
@@ -69,9 +73,12 @@ class Table:
         column = self._columns[at]
         if self._array is not None and self._array.dtype.kind in "biuf":
             return column
+        if self.is_text:
+            try:
+                return column.astype(FLOAT64)
+            except ValueError as error:
+                raise ValueError(f"{self._place(at)} is not named as categorical, and {error}.") from None
         column = self._arrow(at)
-        if self._array is not None and self._array.dtype.kind in "US":
-            raise ValueError("X is an array of text, so it holds no numbers. Pass a frame, or use dtype=object.")
         return rows_of(arrow.table([column], ["column"]), "X", labels=[self.names[at] if self.names else at]).reshape(
             self.shape[0]
         )

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._runtime.foreign import TileBuilder, tile_by_pairs
+from .._runtime.foreign import TileBuilder, is_plain_function, tile_by_pairs
 from .expressions import Emitter, Symbol
 from .kernels.norms import Norm
 from .kernels.opaque import Opaque
@@ -60,20 +60,24 @@ def _names(code: types.CodeType) -> list[str]:
 
 
 def _state(value: Any, names: list[str], depth: int = 0) -> Any:
-    """A function that is defined anew is another object, whereas an array may be changed in place."""
+    """A jitted function that is defined anew is another object, whereas an array may be changed in place."""
     if isinstance(value, types.ModuleType):
         return tuple(_state(vars(value)[name], names, depth + 1) for name in names if name in vars(value) and depth < 3)
     if isinstance(value, tuple):
         return tuple(_state(part, names, depth) for part in value)
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tobytes()
+    if is_plain_function(value) and depth < 6:
+        return _contents(value, depth + 1)
     return value if callable(value) else repr(value)
 
 
-def _contents(function: Any) -> Any:
+def _contents(function: Any, depth: int = 0) -> Any:
     """The code and the values that it reads, which Numba takes as constants."""
     names, cells = _names(function.__code__), [cell.cell_contents for cell in function.__closure__ or ()]
-    return function.__code__, _state((function.__defaults__, *cells, *map(function.__globals__.get, names)), names)
+    return function.__code__, _state(
+        (function.__defaults__, *cells, *map(function.__globals__.get, names)), names, depth
+    )
 
 
 @functools.lru_cache(64)
@@ -113,7 +117,8 @@ def refuse_culprits(norm: Norm) -> NoReturn:
             value = float(function(row.copy(), center.copy()))
     except Exception as error:
         raise ValueError(f"The metric raised {type(error).__name__}: {error}, for the rows {pair}.") from error
-    shown = (
-        "NaN, infinity or a negative number" if 0 <= value < math.inf else "NaN" if math.isnan(value) else f"{value:g}"
+    shown = "NaN" if math.isnan(value) else f"{value:g}"
+    fault = f"returned {shown}" if not 0 <= value < 1e28 else f"returned {shown} in Python, but failed once compiled,"
+    raise ValueError(
+        f"The metric {fault} for the rows {pair}. A distance must be finite and not negative, and leave room for sums."
     )
-    raise ValueError(f"The metric returned {shown} for the rows {pair}. A distance must be finite, and not negative.")

@@ -137,7 +137,10 @@ class KPrototypes(CenterEstimator, IterativeEstimator):
         return self.fit(X, y, sample_weight, categorical).labels_
 
     def _which_are_categorical(self, table: Table, named: Any) -> np.ndarray:
-        flags = np.array([table.holds_categories(at) for at in range(table.shape[1])])
+        # An array of text has its numbers as text too, so only the user can say which they are.
+        flags = np.array(
+            [table.holds_categories(at) and not (table.is_text and named is not None) for at in range(table.shape[1])]
+        )
         given = np.array([] if named is None else named, object, ndmin=1).tolist()
         if len(given) == len(flags) and all(isinstance(each, bool) for each in given):
             return flags | given
@@ -160,6 +163,8 @@ class KPrototypes(CenterEstimator, IterativeEstimator):
         offsets, scales = (0.0, 1.0) if scaler is None else scaler(found)
         spread = (found.moments.deviations[0] / scales)[numeric].sum() / max(numeric.sum(), 1)
         gamma = float(spread / 2 or 1) if self.gamma is None else as_non_negative(self.gamma, "gamma")
+        if gamma > 1e30:
+            raise ValueError(f"gamma must be at most 1e30, not {gamma:g}. Rescale the numbers.")
         metric = _mixed_metric(coding.categorical, gamma)
         metric = (
             metric if scaler is None else metric.scaled(np.where(numeric, offsets, 0), np.where(numeric, scales, 1))

@@ -85,9 +85,8 @@ class LloydSteps(StepSolver[np.ndarray]):
             return
         small_step = is_small_step(movement, self.tol, int(np.count_nonzero(sums.scatters)))
         moved_share, self.centers = self._adopt(centers, bool(small_step)), centers
-        if reseeded or np.count_nonzero(occupied > (sums.counts > 0)):
-            return
-        self.converged = bool(small_step and is_settled(moved_share, self.tol)) or (last and not sums.changed.any())
+        if not (reseeded or np.count_nonzero(occupied > (sums.counts > 0))):
+            self.converged = bool(small_step and is_settled(moved_share, self.tol)) or (last and not sums.changed.any())
         if not self.descends and sums.changed.any():
             state = self._fingerprint()
             self.cycling = state in self._seen and not self.converged

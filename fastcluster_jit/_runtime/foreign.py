@@ -6,6 +6,7 @@ A tile function takes the address of a strip of a panel, the bytes from one of i
 
 import itertools
 from collections.abc import Callable
+from types import CellType, FunctionType
 from typing import Any
 
 import numba
@@ -100,16 +101,46 @@ class TileBuilder:
         return library.get_pointer_to_function(self._function.name), library
 
 
+def is_plain_function(value: Any) -> bool:
+    """Numba has versions of its own of NumPy's."""
+    return isinstance(value, FunctionType) and not (value.__module__ or "").startswith("numpy")
+
+
+def _jitted(function: Any, done: dict[Any, Any]) -> Any:
+    """A copy for Numba, which calls such copies in the place of the plain functions that it names."""
+    if function not in done:
+        scope, cells = (
+            dict(function.__globals__),
+            tuple(CellType(cell.cell_contents) for cell in function.__closure__ or ()),
+        )
+        done[function] = numba.njit(
+            FunctionType(function.__code__, scope, None, function.__defaults__, cells), boundscheck=True
+        )
+        scope |= {
+            name: _jitted(scope[name], done)
+            for name in function.__code__.co_names
+            if is_plain_function(scope.get(name))
+        }
+        for cell in cells:
+            cell.cell_contents = (
+                _jitted(cell.cell_contents, done) if is_plain_function(cell.cell_contents) else cell.cell_contents
+            )
+    return done[function]
+
+
 def tile_by_pairs(function: Callable[..., Any], n_columns: int, dtype: np.dtype) -> tuple[int, Any]:
     """Numba compiles the function, which is called for one pair at a time. If it raises, the cost is NaN."""
     element, width = numba.from_dtype(dtype), strip_width(dtype)
     row_type, pointer = types.Array(element, 1, "C", readonly=True), types.CPointer(element)
     try:
-        compiled = numba.njit(types.float64(row_type, row_type), boundscheck=True)(function)
+        inner = _jitted(function, {})
+        compiled = numba.njit(types.float64(row_type, row_type))(lambda row, point: inner(row, point))
     except Exception as error:  # Numba raises many kinds, and some are not its own.
-        reason = " ".join([line for line in str(error).splitlines() if line.strip()][:3])
+        reason = " ".join(
+            [line for line in str(error).splitlines() if line.strip() and "Failed in nopython" not in line][:3]
+        )
         raise ValueError(
-            f"Numba cannot compile the metric as a function of two rows that returns a number: {reason}"
+            f"Numba cannot compile the metric as a function that reads two rows and returns a number: {reason}"
         ) from error
 
     @numba.njit

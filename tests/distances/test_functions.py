@@ -27,18 +27,33 @@ def with_branches(a, b):
     return total
 
 
+def one_sided(gap, price=2):
+    return price * gap if gap > 0 else -gap
+
+
+def with_a_helper_and_a_default(a, b, start=0.5):
+    for column in range(len(a)):
+        start += one_sided(a[column] - b[column])
+    return start
+
+
 EXPRESSIONS = [
     largest_gap,
     lambda a, b: np.sqrt(np.sum(IMPORTANCE * (a - b) ** 2)),
     lambda a, b: np.linalg.norm(a - b, 3),
-    lambda a, b: 1.5 - a @ b / (np.linalg.norm(a) * np.linalg.norm(b)),
+    lambda a, b: 1 - a @ b / (np.linalg.norm(a) * np.linalg.norm(b)),
     lambda a, b: np.mean(np.abs(a - b) / (np.abs(a) + np.abs(b))),
     lambda a, b: abs(a[0] - b[0]) + np.minimum(np.abs(a[1:] - b[1:]), 2).sum() + (a[::2] != b[::2]).sum(),
     lambda a, b: np.where(a > b, np.log(1 + np.abs(a - b)), np.exp(-np.abs(a))).sum(),
     lambda a, b: np.abs((a - a.mean()) - (b - b.mean())).sum(),
     numba.njit(largest_gap),
 ]
-PROGRAMS = [with_branches, numba.njit(with_branches), lambda a, b: np.sort(np.abs(a - b))[-2]]
+PROGRAMS = [
+    with_branches,
+    with_a_helper_and_a_default,
+    numba.njit(with_branches),
+    lambda a, b: np.sort(np.abs(a - b))[-2],
+]
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -86,6 +101,11 @@ def test_a_cycle_ends_the_fit():
     assert model.n_iter_ < 10
 
 
+def test_a_cycle_through_empty_clusters_ends_the_fit(rng):
+    with pytest.warns(Warning, match="began to repeat"):
+        fcj.KMeans(5, metric=lambda a, b: (a != b).sum(), random_state=0).fit(blobs(rng, 600, 4) > 0)
+
+
 def raises(a, b):
     if a[0] > 3:
         raise ZeroDivisionError("no such luck")
@@ -97,6 +117,7 @@ def raises(a, b):
     [
         (lambda a, b: (a - b).sum(), "returned -"),
         (lambda a, b: np.sqrt(a - b).sum(), "returned NaN"),
+        (lambda a, b: abs(a - b).sum() + 1e305, "room for sums"),
         (raises, "raised ZeroDivisionError: no such luck"),
         (lambda a, b: a[9] + b[0] if a[0] > b[0] else 0.0, "raised IndexError"),
         (lambda a, b: len(pickle.dumps(a)) if a[0] else 0, "Numba cannot compile"),
@@ -115,10 +136,17 @@ def test_a_faulty_function_is_named(function, message, rng):
             call(X)
 
 
-@pytest.mark.parametrize("body", ["abs(a - b).sum() * unit[0]", "(a - b).sum() * unit[0] if a[0] < 9 else 0.0"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "abs(a - b).sum() * unit[0]",
+        "(a - b).sum() * scale() if a[0] < 9 else 0.0",
+        "(a - b).sum() * unit[0] if a[0] < 9 else 0.0",
+    ],
+)
 def test_edits_never_meet_stale_code(body):
     scope, X, centers = {"unit": np.ones(1)}, [[1.0, 2]], [[0.0, 0]]
-    exec(f"def gap(a, b): return {body}", scope)
+    exec(f"def scale(): return unit[0]\ndef gap(a, b): return {body}", scope)
     assert fcj.assign(X, centers, metric=scope["gap"])[1] == 3
     scope["unit"][0] = 2
     assert fcj.assign(X, centers, metric=scope["gap"])[1] == 6

@@ -95,3 +95,12 @@ def test_thousands_of_levels_take_no_one_hot_memory(rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 12 * X.nbytes
+
+
+def test_an_array_of_text_keeps_its_numbers():
+    X = np.array([["a", 1.5], ["a", 2.5], ["b", 9]])
+    assert sorted(fcj.KPrototypes(2).fit(X, categorical=[0]).cluster_centers_.tolist()) == [["a", 2], ["b", 9]]
+    with pytest.raises(ValueError, match="column 0 of X is not named as categorical"):
+        fcj.KPrototypes(2).fit(X, categorical=[1])
+    with pytest.raises(ValueError, match="gamma must be at most"):
+        fcj.KPrototypes(2, gamma=1e300).fit(X)

@@ -13,11 +13,18 @@ from .norms import norm_that
 
 
 @traced
+def _is_sound(costs: Block) -> Block:
+    """One minus a cosine can round to just below 0, and costs must leave room for their sums."""
+    limits = np.finfo(costs.dtype)
+    return (costs >= -16 * float(limits.eps)) & (costs < float(limits.max) * 2.0**-32)
+
+
+@traced
 def _first_fault(costs: Block, which: Block) -> tuple[Block, Block]:
-    """The lanes, and the point, of a row of the tile that has a cost which is negative or not finite."""
+    """The lanes, and the point, of a row of the tile that has a cost which is not sound."""
     lanes = point = bits(costs[0] < 0) * 0
     for row in range(costs.height):
-        faults = bits(where((costs[row] >= 0) & (costs[row] < np.inf), costs[row] * 0, 1) != 0)
+        faults = bits(where(_is_sound(costs[row]), costs[row] * 0, 1) != 0)
         lanes, point = where(faults != 0, faults, lanes), where(faults != 0, which[row].astype(np.int64), point)
     return lanes, point
 
@@ -50,4 +57,4 @@ class Opaque(NamedTuple):
             for column in range(len(panel)):
                 store(self.culprits, (1, column), load(panel, (column, lane + lowest_bit(lanes))))
                 store(self.culprits, (2, column), load(points, (point, column)))
-        return where((costs >= 0) & (costs < np.inf), costs, 0)
+        return where(_is_sound(costs) & (costs > 0), costs, 0)
