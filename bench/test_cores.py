@@ -1,16 +1,11 @@
 """Calls on cores that other processes hold, and an estimate for many cores. A missed goal fails nothing."""
 
-import contextlib
-import subprocess
-import sys
-from collections.abc import Iterator
-
 import pytest
 
 from bench import amdahl, inputs, probes
 from bench.report import duration, verdict
 from bench.results import Results, Table
-from bench.worker import Worker
+from bench.worker import Worker, busy_cores
 
 pytestmark = pytest.mark.study
 PAGE = "performance#cores"
@@ -32,23 +27,12 @@ FITS = [
 ]
 
 
-@contextlib.contextmanager
-def _busy(n_processes: int) -> Iterator[None]:
-    spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(n_processes)]
-    try:
-        yield
-    finally:
-        for spinner in spinners:
-            spinner.kill()
-            spinner.wait()
-
-
 def test_busy_cores(results: Results, threads: int) -> None:
     rows = []
     for job, n in CALLS:
         with Worker(threads) as worker:
             idle = worker.call(probes.default_and_one_thread, job, n)
-            with _busy(threads):
+            with busy_cores(threads):
                 busy = worker.call(probes.default_and_one_thread, job, n)
         ratios = [f"{default / alone:.2f}" for default, alone in (idle, busy)]
         rows.append([f"`{job}`", f"{n:,} x 16", duration(idle[0]), *ratios, verdict(busy[0] <= 1.25 * busy[1])])

@@ -3,8 +3,6 @@
 import contextlib
 import os
 import re
-import subprocess
-import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,7 +14,7 @@ from bench.report import duration, verdict
 from bench.results import Results, Table
 from bench.sweep import calls
 from bench.sweep.cases import CASES, Case
-from bench.worker import Missing, NoResult, Worker
+from bench.worker import Missing, NoResult, Worker, busy_cores
 
 pytestmark = pytest.mark.study
 _N_LISTED = 25
@@ -49,20 +47,9 @@ class Outcome(NamedTuple):
         return [self.case.title, self.case.input, *times[:2], times[2] * (self.peer != "sklearn"), *ending]
 
 
-@contextlib.contextmanager
-def _busy_cores(count: int) -> Iterator[None]:
-    spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
-    try:
-        yield
-    finally:
-        for spinner in spinners:
-            spinner.kill()
-            spinner.wait()
-
-
 def _outcomes(cases: list[Case], condition: str, threads: int) -> Iterator[Outcome]:
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_busy_cores(threads * (condition == "busy cores")))
+        stack.enter_context(busy_cores(threads * (condition == "busy cores")))
         threads, variables = 1 if condition == "one thread" else threads, AVX2_TARGET if condition == "AVX2" else {}
         if condition == "AVX2":
             variables = variables | {"OPENBLAS_CORETYPE": "Haswell"}

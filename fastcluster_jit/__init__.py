@@ -8,7 +8,6 @@ lazy from . import plot as plot
 lazy from . import reference as reference
 lazy from ._estimators.gaussians import MixtureStep
 lazy from ._estimators.kmeans import KMeansStep
-lazy from ._estimators.selection import Selection, select_k
 lazy from ._evaluation.description import Description
 lazy from ._functions import (
     assign,
@@ -33,6 +32,7 @@ lazy from ._scikit_learn import (
     k_means,
     load,
 )
+lazy from ._selection import Selection, select_k
 lazy from ._warmup import warmup
 
 __version__ = "0.2.0"

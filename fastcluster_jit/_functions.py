@@ -22,12 +22,12 @@ from ._data.arrays import (
 )
 from ._data.frames import names_of
 from ._data.memory import require_memory
-from ._data.options import Seed, as_count, as_generator, as_workers, choose
 from ._data.sparse_points import as_points
 from ._evaluation.silhouettes import silhouettes
 from ._gaussians.covariances import COVARIANCE_TYPES
 from ._gaussians.model import Gaussians, as_factors, as_mixing_weights
 from ._kmeans.problem import Problem
+from ._options import Seed, as_count, as_generator, as_workers, choose
 from ._seeding import plusplus
 from ._warn import warn
 lazy from ._batch.assigning import assign_each

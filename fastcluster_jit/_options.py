@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.threads import Workers
+from ._runtime.threads import Workers
 
 Seed = int | np.random.Generator | np.random.RandomState | None
 

@@ -8,8 +8,8 @@ from typing import Any
 
 lazy from tqdm.auto import tqdm
 
-from .._loop import Loop, State
-from .._runtime.cache import COMPILE_LISTENERS
+from ._loop import Loop, State
+from ._runtime.cache import COMPILE_LISTENERS
 
 
 @functools.cache

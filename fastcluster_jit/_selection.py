@@ -8,24 +8,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._assignment.limits import InfeasibleError
-from .._centers.sparse_sums import sums_of
-from .._data.arrays import as_weights, naming_columns
-from .._data.options import as_count, as_flag, as_generator, as_workers, choose
-from .._data.validation import required
-from .._evaluation.criteria import calinski_harabasz, sampled_silhouette, variance_ratio
-from .._io.blocks import RowBlock
-from .._kmeans.incremental import incremental_starts
-from .._kmeans.problem import validated
-from .._kmeans.refinement import Start
-from .._kmeans.solver import RefiningSolver
-from .._loop import State
-from .._mixture.criteria import excess_density, mixture_criterion
-from .._mixture.starts import KMeansView, partition_recipe
-from .kmeans import KMeans
-from .medoids import KMedoids
-from .mixture import GaussianMixture
-from .prototypes import KPrototypes
+from ._assignment.limits import InfeasibleError
+from ._centers.sparse_sums import sums_of
+from ._data.arrays import as_weights, naming_columns
+from ._data.validation import required
+from ._estimators.kmeans import KMeans
+from ._estimators.medoids import KMedoids
+from ._estimators.mixture import GaussianMixture
+from ._estimators.prototypes import KPrototypes
+from ._evaluation.criteria import calinski_harabasz, sampled_silhouette, variance_ratio
+from ._io.blocks import RowBlock
+from ._kmeans.incremental import incremental_starts
+from ._kmeans.problem import validated
+from ._kmeans.refinement import Start
+from ._kmeans.solver import RefiningSolver
+from ._loop import State
+from ._mixture.criteria import excess_density, mixture_criterion
+from ._mixture.starts import KMeansView, partition_recipe
+from ._options import as_count, as_flag, as_generator, as_workers, choose
 
 
 class _Choice(NamedTuple):

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._data.buffers import aligned_empty
 from .._data.kernels.rows import TILE
 from .._data.kernels.sorting import LEAF, SEGMENT, SortRows
 from .._data.points import Points, ceil_div
 from .._distances.kernels.norms import Norm
+from .._runtime.buffers import aligned_empty
 from .kernels.candidates import FilteredCandidates
 from .kernels.filtering import FAN, HIGH, LOW, AssignByFiltering, BuildTiles, Tiles
 from .nearest import corner_margin

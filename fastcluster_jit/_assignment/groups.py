@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._data.buffers import aligned_empty, aligned_zeros
 from .._data.points import Points, ceil_div, in_place
 from .._distances.costs import rounding_margin
 from .._distances.kernels.norms import Norm
+from .._runtime.buffers import aligned_empty, aligned_zeros
 from .kernels.panels import PANEL, ExactPanels, QuantisedPanels
 from .kernels.repack import Repack
 from .kernels.yinyang import Groups

@@ -3,13 +3,13 @@
 import numpy as np
 
 from .._data.arrays import FLOAT32
-from .._data.buffers import aligned_empty
 from .._data.kernels.rows import TILE
 from .._data.points import SMALL, Points, packed_bits
 from .._distances.costs import drift_bounds
 from .._distances.kernels.hamerly import bound_loss
 from .._distances.kernels.norms import Norm
 from .._distances.sparse import HamerlyBounds, search
+from .._runtime.buffers import aligned_empty
 from .kernels.candidates import TabledCandidates
 from .kernels.filtering import FAN
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from .._data.buffers import aligned_empty
 from .._data.kernels.rows import TILE
 from .._data.points import SMALL, Points, ceil_div, in_place
 from .._distances.kernels.norms import Norm
 from .._distances.kernels.paired import PairedDistances
+from .._runtime.buffers import aligned_empty
 from .groups import CenterGroups
 from .kernels.candidates import FillTable, TabledCandidates
 from .kernels.filtering import FAN

@@ -9,7 +9,6 @@ from .._assignment.prediction import unit_centers
 from .._centers.kernels.recenter import GIVEN, MEAN, UNIT_MEAN
 from .._data.arrays import FLOAT64, at_least, require_weight
 from .._data.memory import require_memory
-from .._data.options import count_weighted
 from .._data.points import NO_INDEX
 from .._data.validation import SAFE_RANGE
 from .._distances.costs import rounding_margin
@@ -17,6 +16,7 @@ from .._kmeans.kernels.swap_estimates import MOST_ROUNDS
 from .._kmeans.refinement import Recipe
 from .._kmeans.settings import KMeansSettings
 from .._lloyd.kernels.fused import NoPlacer
+from .._options import count_weighted
 from .._seeding.plusplus import default_trials, plusplus_rows
 from .inputs import Batch, naming
 from .kernels.fit import CONVERGED, LEFT_UNDONE, UNCONVERGED, FitEach

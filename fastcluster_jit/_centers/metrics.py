@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.charts import Chart, Columns, Globe
-from .._data.options import choose
 from .._distances.kernels.norms import Absolute, Norm, Observed, Squared
+from .._options import choose
 from .._runtime.threads import Workers
 from .rules import CenterRule, means, medians, unit_means
 lazy from .._distances.functions import norm_of_function

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._data.buffers import aligned_empty
 from .._data.points import Points, set_bits
+from .._runtime.buffers import aligned_empty
 from .kernels.recenter import MEAN, UNIT_MEAN
 from .kernels.sparse_means import SparseMeans
 from .medians import select_sparse_medians

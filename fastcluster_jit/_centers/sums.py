@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from .._data.buffers import aligned_zeros
 from .._data.kernels.rows import TILE
 from .._data.points import COPY_LIMIT, Points, ceil_div, packed_bits
+from .._runtime.buffers import aligned_zeros
 from .._runtime.threads import Workers
 from .kernels.recenter import CLUSTERS_PER_CHUNK, GIVEN, Recenter, has_cancelled
 from .kernels.sums import COUNT, JOINED, LEFT, SCATTER, WEIGHT, UpdateSums

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy import scipy.sparse
 
+from .._runtime.buffers import aligned_zeros
 from .._runtime.threads import Workers
 from .arrays import FLOAT64, require_finite
-from .buffers import aligned_zeros
 from .csr import Csr
 from .kernels.columns import SumColumns
 from .points import Points, ceil_div

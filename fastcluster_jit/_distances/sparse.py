@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.buffers import aligned_empty
 from .._data.points import NO_INDEX, Points, ceil_div
+from .._runtime.buffers import aligned_empty
 from .._runtime.threads import Workers
 from .._simd.target import REGISTER_BYTES
 from .kernels.norms import Norm

@@ -22,12 +22,12 @@ from .._data.arrays import (
 )
 from .._data.charts import Chart
 from .._data.frames import names_of
-from .._data.options import as_count, as_thread_count, as_verbosity, choose, require_enough_rows
 from .._io.blocks import Blocks, RowBlock
 from .._io.passes import Passes, add, as_blocks
 from .._io.streams import Stream
+from .._options import as_count, as_thread_count, as_verbosity, choose, require_enough_rows
+from .._progress import Progress, progress_of
 from .batches import Batch
-from .progress import Progress, progress_of
 lazy from .._io import archive
 
 Data = ArrayLike | Stream  # Dask collections count as array-like.

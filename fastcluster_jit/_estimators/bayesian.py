@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.arrays import as_parameter
-from .._data.options import Seed, as_positive, choose
 from .._gaussians.covariances import CovarianceType
 from .._gaussians.model import Gaussians, as_factors
 from .._gaussians.priors import LEAST_SHARE, WEIGHT_PRIORS, Confidence, Dirichlet, Prior, Sticks
 from .._mixture.em import Fitted
 from .._mixture.settings import MixtureSettings
 from .._mixture.starts import Given
+from .._options import Seed, as_positive, choose
 from .base import Shapes
 from .gaussians import MixtureEstimator
 

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from .._assignment import prediction
 from .._data.arrays import as_parameter, as_weights, naming_columns
 from .._data.members import list_members
-from .._data.options import Seed, as_count, as_generator, as_non_negative, as_workers, choose
 from .._data.points import Points
 from .._distances.kernels.norms import Norm
 from .._io.blocks import RowBlock
@@ -17,6 +16,7 @@ from .._kmeans.problem import Problem
 from .._kmeans.settings import called_init
 from .._lloyd.lloyd import to_source_order
 from .._loop import Loop
+from .._options import Seed, as_count, as_generator, as_non_negative, as_workers, choose
 from .._tree.bisecting import Bisection
 from .._tree.branching import Brancher, Branching, Siblings, automatic_branches, plusplus_seeds, random_seeds
 from .._tree.splits import Splitter, plusplus_pairs, random_pairs

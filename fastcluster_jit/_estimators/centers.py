@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 from .._assignment import prediction
 from .._centers.metrics import Metric, as_metric
 from .._data.arrays import as_centers, as_matrix, as_parameter, common_dtype
-from .._data.options import as_count, as_flag, as_thread_count, as_workers, choose
 from .._evaluation.profiles import Profile
 from .._io.blocks import Blocks, RowBlock
 from .._io.passes import Passes
 from .._io.survey import SCALERS, has_gaps, may_have_gaps, robust_scales, survey
 from .._kmeans.problem import Clustering
+from .._options import as_count, as_flag, as_thread_count, as_workers, choose
 from .._runtime.threads import Workers
 from .base import Data, Shapes
 from .reading import ReadableEstimator

@@ -9,16 +9,6 @@ from numpy.typing import ArrayLike
 
 from .._data.arrays import as_parameter, as_weights, common_dtype
 from .._data.charts import Columns
-from .._data.options import (
-    Seed,
-    as_count,
-    as_flag,
-    as_generator,
-    as_non_negative,
-    as_thread_count,
-    as_workers,
-    choose,
-)
 from .._gaussians.covariances import COVARIANCE_TYPES, CovarianceType
 from .._gaussians.draws import draw_rows
 from .._gaussians.kernels.densities import Posterior
@@ -32,6 +22,16 @@ from .._mixture.problem import MixtureProblem
 from .._mixture.search import MIXTURE_SEARCHES
 from .._mixture.settings import MixtureSettings
 from .._mixture.starts import START_METHODS, Given
+from .._options import (
+    Seed,
+    as_count,
+    as_flag,
+    as_generator,
+    as_non_negative,
+    as_thread_count,
+    as_workers,
+    choose,
+)
 from .base import Data, Shapes
 from .iterative import IterativeEstimator
 from .reading import ReadableEstimator

@@ -12,12 +12,12 @@ from .._centers.metrics import Metric
 from .._centers.rules import count_fixed
 from .._data.arrays import as_weights
 from .._data.csr import Csr
-from .._data.options import Seed
 from .._io.blocks import Blocks, RowBlock
 from .._io.passes import Passes
 from .._kmeans.problem import Clustering
 from .._kmeans.settings import KMeansSettings
 from .._loop import Loop, State
+from .._options import Seed
 from .base import Data, Shapes
 from .centers import CenterEstimator, check_unused_options, too_few_distinct_rows
 from .iterative import IterativeEstimator

@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from .._assignment import prediction
 from .._centers.metrics import METRICS, Metric, as_metric
 from .._data.arrays import as_parameter, as_weights, common_dtype, naming_columns
-from .._data.options import Seed, as_count, as_generator, as_workers, choose, count_weighted, require_enough_rows
 from .._io.blocks import RowBlock
 from .._kmeans.problem import Problem
 from .._kmeans.settings import as_start
 from .._loop import Loop
 from .._medoids.distances import Computed, Precomputed, require_distances
 from .._medoids.solver import MedoidSolver
+from .._options import Seed, as_count, as_generator, as_workers, choose, count_weighted, require_enough_rows
 from .._seeding import plusplus
 from .._warn import warn
 from .base import Shapes

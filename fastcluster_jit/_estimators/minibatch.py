@@ -13,7 +13,15 @@ from .._centers.metrics import Metric
 from .._centers.rules import means, medians
 from .._data.arrays import FLOAT64, as_parameter, as_weights, common_dtype, naming_columns, weighted_sum
 from .._data.charts import Chart
-from .._data.options import (
+from .._data.points import Points
+from .._data.sampling import draw_evenly
+from .._data.validation import required
+from .._io.blocks import RowBlock
+from .._kmeans.minibatch import Averages, Learner, MiniBatchSolver
+from .._kmeans.problem import validated
+from .._kmeans.settings import KMeansSettings, as_start
+from .._loop import Loop
+from .._options import (
     Seed,
     as_count,
     as_flag,
@@ -23,20 +31,12 @@ from .._data.options import (
     count_weighted,
     require_enough_rows,
 )
-from .._data.points import Points
-from .._data.sampling import draw_evenly
-from .._data.validation import required
-from .._io.blocks import RowBlock
-from .._kmeans.minibatch import Averages, Learner, MiniBatchSolver
-from .._kmeans.problem import validated
-from .._kmeans.settings import KMeansSettings, as_start
-from .._loop import Loop
+from .._progress import Progress
 from .._seeding.pass_samples import draw_sample
 from .._warn import warn
 from .base import Data, Shapes
 from .batches import Batch, joined, restored_rows
 from .centers import CenterEstimator, too_few_distinct_rows
-from .progress import Progress
 
 # With fewer rows than this many first samples, refining that sample would be most of the fit.
 _SEARCH_FROM_SAMPLES = 64

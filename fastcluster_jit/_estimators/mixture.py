@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.arrays import as_matrix, as_parameter, at_least, common_dtype
-from .._data.options import Seed, as_count, as_positive, as_workers
 from .._gaussians.conditionals import conditioned
 from .._gaussians.covariances import CovarianceType
 from .._gaussians.model import Gaussians, as_factors, as_mixing_weights
@@ -17,6 +16,7 @@ from .._mixture.em import Fitted, History
 from .._mixture.scales import Scales
 from .._mixture.starts import Given
 from .._mixture.stepwise import absorb
+from .._options import Seed, as_count, as_positive, as_workers
 from .base import Data, Shapes
 from .batches import joined, restored_rows
 from .gaussians import MixtureEstimator

@@ -14,7 +14,6 @@ from .._data.arrays import as_weights, naming_columns
 from .._data.categories import Coding, Table
 from .._data.charts import Columns
 from .._data.kernels.columns import CODE_UNIT
-from .._data.options import Seed, as_non_negative, as_thread_count, choose
 from .._distances.kernels.norms import Mixed
 from .._evaluation.profiles import Profile
 from .._io.blocks import Blocks, RowBlock
@@ -23,6 +22,7 @@ from .._io.tables import select_columns
 from .._kmeans.problem import Clustering
 from .._kmeans.settings import KMeansSettings
 from .._loop import Loop, State
+from .._options import Seed, as_non_negative, as_thread_count, choose
 from .._runtime.threads import Workers
 from .base import Shapes
 from .centers import CenterEstimator, too_few_distinct_rows

@@ -12,11 +12,11 @@ lazy from scipy.optimize import linear_sum_assignment
 from .._data.arrays import as_weights, naming_columns, require_finite
 from .._data.charts import require_dense
 from .._data.frames import names_of
-from .._data.options import as_count, as_thread_count, as_workers
 from .._evaluation.description import Description
 from .._evaluation.profiles import Exemplars, Profile, merge_exemplars
 from .._io.blocks import RowBlock
 from .._io.survey import has_gaps
+from .._options import as_count, as_thread_count, as_workers
 from .._runtime.threads import Workers
 from .base import Data, Estimator
 

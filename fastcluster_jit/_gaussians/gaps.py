@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.arrays import FLOAT64
-from .._data.buffers import aligned_zeros
 from .._data.kernels.rows import TILE
 from .._data.points import NO_INDEX, SMALL, Points, ceil_div
+from .._runtime.buffers import aligned_zeros
 from .kernels import gaps as kernels
 from .kernels.gaps import LANES, ExpectWithGaps, GapMoments, RowResults
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import NonFiniteError, require_finite
-from .._data.options import as_count, as_flag
+from .._options import as_count, as_flag
 from .csv_files import CsvReader
 from .csv_layout import CsvOptions
 from .folders import DataFile, find_files

@@ -18,13 +18,13 @@ from .._data.csr import Csr
 from .._data.deduplication import deduplicate
 from .._data.members import sums_by_label
 from .._data.memory import require_memory
-from .._data.options import count_weighted, require_enough_rows
 from .._data.points import Points, ceil_div
 from .._data.sparse_points import as_points
 from .._data.validation import required, rows_that_count, validate
 from .._distances.costs import paired_costs
 from .._io.passes import Passes
 from .._lloyd.lloyd import to_source_order
+from .._options import count_weighted, require_enough_rows
 from .._runtime.threads import Workers
 
 

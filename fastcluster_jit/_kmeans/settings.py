@@ -13,11 +13,11 @@ from .._centers.metrics import Metric
 from .._centers.rules import CenterRule, means, medians
 from .._data.arrays import as_array, as_parameter
 from .._data.csr import Csr
-from .._data.options import as_count, as_generator, as_non_negative, as_workers, choose
 from .._io.passes import Passes
 from .._lloyd.fused import can_fuse
 from .._lloyd.pass_lloyd import PassLloyd
 from .._loop import Loop
+from .._options import as_count, as_generator, as_non_negative, as_workers, choose
 from .._runtime.threads import Workers
 from .._seeding import plusplus
 from .._seeding.pass_samples import draw_sample

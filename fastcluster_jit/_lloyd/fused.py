@@ -8,11 +8,11 @@ from .._assignment.small import is_small
 from .._centers.kernels.recenter import MEAN, UNIT_MEAN
 from .._centers.kernels.sums import SCATTER, WEIGHT
 from .._centers.rules import CenterRule, means, unit_means
-from .._data.buffers import aligned_empty, aligned_zeros
 from .._data.kernels.rows import TILE
 from .._data.points import SMALL, Points
 from .._distances.costs import rounding_margin
 from .._distances.kernels.norms import Norm, Squared
+from .._runtime.buffers import aligned_empty, aligned_zeros
 from .kernels.fused import CURRENT, NOT_BEGUN, PREVIOUS, NoPlacer, RunFusedLloyd
 from .lloyd import to_source_order
 

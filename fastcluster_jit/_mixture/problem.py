@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._data.options import count_weighted, require_enough_rows
 from .._data.points import NO_INDEX, Points
 from .._data.validation import required, rows_that_count, validate
 from .._data.views import MatrixView
 from .._gaussians import moments
 from .._gaussians.covariances import CovarianceType
 from .._gaussians.model import Gaussians
+from .._options import count_weighted, require_enough_rows
 from .._runtime.threads import Workers
 from .scales import Scales, column_scales
 from .steps import MixtureSteps, require_room, require_variance

@@ -10,11 +10,11 @@ from .._assignment.layouts import Layout, PooledLayout
 from .._assignment.nearest import nearest_by_tile
 from .._assignment.small import SmallLayout
 from .._assignment.yinyang import YinyangLayout
-from .._data.buffers import aligned_empty
 from .._data.kernels.rows import TILE
 from .._data.points import Points, ceil_div
 from .._data.sampling import draw_by_weight
 from .._distances.costs import require_sound, rounding_cost
+from .._runtime.buffers import aligned_empty
 from .kernels.plusplus import DONE, N_CHOSEN, PHASE, Costs, Draw, EvaluateTrials, SeedAtOnce, TrialSelector
 
 Seeder = Callable[[Layout, int, np.random.Generator], np.ndarray]

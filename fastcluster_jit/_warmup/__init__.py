@@ -11,8 +11,8 @@ from numpy.typing import DTypeLike
 
 from .._centers.metrics import METRICS
 from .._data.arrays import FLOAT32, FLOAT64
-from .._data.options import as_flag, as_verbosity, as_workers, choose
-from .._estimators.progress import progress_of
+from .._options import as_flag, as_verbosity, as_workers, choose
+from .._progress import progress_of
 from .._runtime import signatures
 from .._runtime.cache import writable_folder
 from .._runtime.threads import load_thread_loops

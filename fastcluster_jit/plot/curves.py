@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from .._estimators.selection import Selection
+from .._selection import Selection
 from .canvas import axes_or_new
 
 _CRITERIA = {"calinski_harabasz": "Calinski-Harabasz index", "silhouette": "mean silhouette"}

@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 
 from .._data.arrays import as_matrix
 from .._data.csr import Csr
-from .._data.options import as_workers
 from .._data.sparse_points import as_points
 from .._estimators.centers import CenterEstimator
 from .._estimators.gaussians import MixtureEstimator
 from .._io.survey import has_gaps
+from .._options import as_workers
 from .._printable import printable
 from .canvas import axes_or_new, draw_histogram, draw_rows, frame_of, palette, show_image
 from .projection import Plane, plane_for
