@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.arrays import EmptyColumnError
+from .._data.arrays import EmptyColumnError, common_dtype
 from .._data.charts import require_dense
 from .._data.columns import ColumnMoments, column_moments
 from .._data.csr import Csr
@@ -15,6 +15,7 @@ from .._runtime.threads import Workers
 from .blocks import Blocks, RowBlock
 
 _SAMPLE_ENTRIES, _LEAST_SAMPLE = 2**22, 2**13
+_QUARTERS = np.array([0.25, 0.5, 0.75])
 
 
 def has_gaps(X: Any) -> bool:
@@ -56,15 +57,24 @@ class Survey(NamedTuple):
         return self.moments.means[0]
 
     def quartiles(self, column: int) -> np.ndarray:
-        values = np.concatenate([rows[:, column] for rows, _ in self.parts]).astype(np.float64)
-        weights = np.concatenate([np.ones(len(rows)) if each is None else each for rows, each in self.parts])
-        counted = ~np.isnan(values) & (weights > 0)
-        values, weights = values[counted], weights[counted]
+        values = np.concatenate([rows[:, column] for rows, _ in self.parts], dtype=common_dtype(self.parts[0][0]))
+        counted, ends = ~np.isnan(values), None
+        if self.parts[0][1] is None:
+            values = np.sort(values[counted])  # Sorting is quicker than NumPy's selection of three ranks.
+        else:
+            weights = np.concatenate([each for _, each in self.parts])
+            order = np.flatnonzero(counted & (weights > 0))
+            order = order[values[order].argsort()]
+            values, weights = values[order], weights[order]
+            is_whole = len(weights) == 0 or ((weights % 1 == 0).all() and weights.min() < weights.max())
+            ends = np.cumsum(weights if is_whole else weights / weights.min())
         if not len(values):
-            return np.full(3, self.moments.means[0, column])
-        if weights.min() == weights.max():
-            return np.quantile(values, [0.25, 0.5, 0.75])
-        return np.quantile(values, [0.25, 0.5, 0.75], method="inverted_cdf", weights=weights)
+            return np.full(3, self.means[column])
+        # A weight counts as so many repeats, in units of the least one unless all are whole.
+        shares, ranks = np.modf(_QUARTERS * ((len(values) if ends is None else ends[-1]) - 1))
+        places = (ranks + step if ends is None else ends.searchsorted(ranks + step, "right") for step in (0, 1))
+        lower, upper = (values.take(at.astype(np.intp), mode="clip").astype(np.float64) for at in places)
+        return lower + shares * (upper - lower)
 
 
 def _survey_block(keeps_rows: bool, block: RowBlock, workers: Workers) -> Survey:

@@ -162,3 +162,10 @@ def test_what_cannot_have_gaps_or_scales_is_refused(rng):
     for options in ({"scale": "standard"}, {"missing": "ignore"}):
         with pytest.raises(ValueError, match="needs dense rows"):
             fcj.KMeans(2, **options).fit(scipy.sparse.csr_array(X))
+
+
+def test_whole_weights_count_as_repeats_in_the_quartiles(rng):
+    X, weights = blobs(rng, 90, 2), rng.integers(4, size=90)
+    model = fcj.KMeans(2, scale="robust").fit(X, sample_weight=weights)
+    lower, median, upper = np.quantile(X.repeat(weights, axis=0), [0.25, 0.5, 0.75], axis=0)
+    assert_allclose([model.column_offsets_, model.column_scales_], [median, upper - lower])

@@ -1,5 +1,9 @@
 """What Dask does not promise of its collections: their order, their columns, and that they stay the same."""
 
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -7,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import METRICS, blobs
+from support import METRICS, blobs, with_gaps
 
 import fastcluster_jit as fcj
 
@@ -68,3 +72,17 @@ def test_empty_partitions_vectors_and_nan():
     assert_allclose(fcj.KMeans(1).fit(vectors).cluster_centers_[0], X.mean(axis=0))
     with pytest.raises(ValueError, match="NaN at row 500, column 'b'"):
         fcj.KMeans(1).fit(dd.from_pandas(FRAME.assign(b=FRAME.b.where(FRAME.index != 500)), npartitions=3))
+
+
+def test_a_function_and_gaps_reach_other_processes(rng):
+    rows, gaps = da.from_array(X, (400, 2)), with_gaps(rng, X)
+    options = {"init": X[:3], "tol": 0, "max_iter": 2}
+    by_function = fcj.KMeans(3, metric=lambda a, b: abs(a - b).max(), **options)
+    scaled = fcj.KMeans(3, missing="ignore", scale="robust", **options)
+    expected = by_function.fit(X).inertia_, scaled.fit(gaps).describe(gaps).spreads
+    with (
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+        dask.config.set(scheduler="processes", pool=pool),
+    ):
+        assert by_function.fit(rows).inertia_ == pytest.approx(expected[0])
+        assert_allclose(scaled.fit(rows := da.from_array(gaps, (400, 2))).describe(rows).spreads, expected[1])
