@@ -62,7 +62,12 @@ class Duels:
             ["" if each.cost is None else f"{each.cost:.5g}" for each in (own, other)],
         )
         no_worse = own.cost is None or other.cost is None or own.cost <= other.cost + 1e-6 * abs(other.cost)
-        times = [duration(own.seconds), other.title, duration(other.seconds), f"{ratio:.{2 if ratio < 1 else 1}f}x"]
+        times = [
+            duration(own.seconds),
+            other.title,
+            duration(other.seconds),
+            f"{ratio:.2g}x" if ratio < 1 else f"{ratio:.1f}x",
+        ]
         self.rows.append([job, *times, *shown, f"{goal:.3g}x", verdict(ratio >= goal and no_worse)])
         print(" | ".join(self.rows[-1]), flush=True)
 
