@@ -20,7 +20,6 @@ from numba.core import cgutils, compiler
 from numba.core.callconv import create_error_model
 from numba.core.targetconfig import ConfigStack
 
-from .builder import Builder
 from .inference import Typed, infer
 from .interrupts import allow_interrupt
 from .linking import Unit, level_context
@@ -53,11 +52,11 @@ class Helper(NamedTuple):
         context.add_linking_libs([self.unit])
         return cgutils.get_or_insert_function(module, self.prototype, self.name)
 
-    def call(self, context: Any, builder: Builder, arguments: Sequence[ir.Value]) -> ir.Value:
+    def call(self, context: Any, builder: ir.IRBuilder, arguments: Sequence[ir.Value]) -> ir.Value:
         outcome = builder.call(self.declare(context, builder.module), arguments)
         if self.can_fail:
             with cgutils.if_unlikely(builder, builder.extract_value(outcome, 0)):
-                builder.fail()
+                context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
         return builder.extract_value(outcome, 1)
 
 
