@@ -123,7 +123,11 @@ class Brancher(NamedTuple):
         best = self._run(trained, self.seed(trained, self.rng), self.max_iter)
         for _ in range(1, self.n_starts):
             best = best.or_better(self._run(trained, self.seed(trained, self.rng), self.max_iter), counts)
-        return best if trained is whole else self._run(whole, best.centers, 0)._replace(n_iter=best.n_iter)
+        if trained is not whole:
+            best = self._run(whole, best.centers, 0)._replace(n_iter=best.n_iter)
+        if (centers := best.reseeded(points, self.norm, parents, counts)) is not None:
+            best = best.or_better(self._run(whole, centers, self.max_iter), counts)
+        return best
 
 
 def _share_out(total: int, scores: np.ndarray, limits: np.ndarray) -> np.ndarray:

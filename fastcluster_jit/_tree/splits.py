@@ -101,12 +101,14 @@ class Splitter(NamedTuple):
 
     def split(self, points: Points, parents: np.ndarray, count: int) -> Splits:
         # A step saves its squared shift, so this stops when a step saves less than `tol` of the cost.
-        best, tol = None, self.tol * points.n_columns
+        best, tol, counts = None, self.tol * points.n_columns, np.full(count, 2)
         for _ in range(self.n_starts):
             halves = self.seed(points, self.norm, parents, count, self.rng)
             splits = self._two_means(points, parents, self._begun_on_sample(points, parents, halves, tol), tol)
-            best = splits if best is None else best.or_better(splits, np.full(count, 2))
+            best = splits if best is None else best.or_better(splits, counts)
         assert best is not None
+        if (centers := best.reseeded(points, self.norm, parents, counts)) is not None:
+            best = best.or_better(self._two_means(points, parents, centers.reshape(count, 2, -1), tol), counts)
         return best
 
 
@@ -116,6 +118,23 @@ class Splits(NamedTuple):
     costs: np.ndarray
     weights: np.ndarray
     n_iter: int
+
+    def reseeded(self, points: Points, norm: Norm, parents: np.ndarray, counts: np.ndarray) -> np.ndarray | None:
+        """If one child took all of a parent's rows, the centres with another child on the costliest of them.
+
+        That happens where rows are mostly zeros: the children's medians all become zero.
+        """
+        firsts, is_used = np.cumsum(counts) - counts, self.weights > 0
+        is_unsplit = np.add.reduceat(is_used, firsts, dtype=np.int64) < np.minimum(counts, 2)
+        is_unsplit &= np.add.reduceat(self.costs, firsts) > 0
+        if not is_unsplit.any():
+            return None
+        costs, positions = paired_costs(points, norm, self.centers, self.labels), np.flatnonzero(is_unsplit[parents])
+        positions = positions[np.argsort(-costs[positions], stable=True)]
+        costliest = positions[np.unique(parents[positions], return_index=True)[1]]
+        centers, firsts = self.centers.copy(), firsts[is_unsplit]
+        centers[firsts + is_used[firsts]] = points.gather(costliest)
+        return centers
 
     def or_better(self, other: Splits, counts: np.ndarray) -> Splits:
         """For each parent, which has so many children, the better of its two splits."""

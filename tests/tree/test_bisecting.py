@@ -64,3 +64,14 @@ def test_too_few_distinct_rows_warn():
     with pytest.warns(ConvergenceWarning, match="only 3 distinct rows"):
         model = fcj.BisectingKMeans(5, random_state=0).fit(np.arange(3.0).repeat([200, 1, 1])[:, None])
     assert (model.inertia_, sorted(model.cluster_sizes_)) == (0, [0, 0, 1, 1, 200])
+
+
+@pytest.mark.parametrize("n_branches", [2, 3])
+@pytest.mark.parametrize("max_iter", [1, 300])
+def test_children_whose_medians_meet_are_parted_again(n_branches, max_iter, rng):
+    flags = 1.0 * (rng.random((3000, 40)) < 0.08)
+    for seed in range(25):
+        model = fcj.BisectingKMeans(7, metric="manhattan", n_branches=n_branches, max_iter=max_iter, random_state=seed)
+        assert len(np.unique(model.fit(flags).labels_)) == 7
+        assert_array_equal(model.predict(flags), model.labels_)
+        assert_allclose(model.inertia_, np.abs(flags - model.cluster_centers_[model.labels_]).sum())
