@@ -8,6 +8,7 @@ from .._distances.kernels.norms import Norm
 from .._distances.kernels.paired import PairedDistances
 from .._runtime.buffers import aligned_empty
 from .groups import CenterGroups
+from .hamerly import HamerlyAssigner
 from .kernels.candidates import FillTable, TabledCandidates
 from .kernels.filtering import FAN
 from .kernels.quantised_table import FillTableByScreen
@@ -57,8 +58,10 @@ class YinyangLayout:
         row_bytes = min(points.source.itemsize, points.dtype.itemsize) * points.n_columns
         return max(1, min(_MOST_GROUPS, max(row_bytes // share, SMALL // points.size) // points.dtype.itemsize))
 
-    def assigner(self, centers: np.ndarray) -> YinyangAssigner | PlainAssigner:
+    def assigner(self, centers: np.ndarray) -> YinyangAssigner | HamerlyAssigner | PlainAssigner:
         self._table = np.empty((0, 0, TILE), self.points.dtype)  # Seeding is over.
+        if self.norm.is_opaque and self.norm.obeys_triangle_inequality:
+            return HamerlyAssigner(self._clean_points(), self.norm)
         is_tiny = not self.norm.has_boxes and self.points.size * centers.size < _BOUNDS_FROM_PRODUCTS
         if is_tiny or not self.norm.has_bounds:
             return PlainAssigner(self._clean_points(), self.norm)

@@ -60,6 +60,9 @@ def paired_costs(points: Points, norm: Norm, centers: np.ndarray, labels: np.nda
 
 def drift_bounds(before: np.ndarray, after: np.ndarray, norm: Norm, workers: Workers) -> np.ndarray:
     """An upper bound on how far each centre has moved, which allows for rounding and underflow."""
+    if norm.is_opaque:  # It need not be symmetric.
+        own, pairs = np.arange(len(after)), [(before, after), (after, before)]
+        return np.maximum(*(paired_costs(Points(rows, workers), norm, centers, own) for rows, centers in pairs))
     costs, chunk_size = np.empty(len(after), after.dtype), 8 * ceil_div(2**14, after.shape[1])
     task = FillPairedCosts(
         PairedDistances(in_place(after), norm, before), np.arange(len(after), dtype=np.int32), chunk_size, costs

@@ -93,7 +93,7 @@ def norm_of_function(given: Any, n_columns: int, dtype: np.dtype) -> Opaque:
         raise ValueError(f"Numba cannot compile the metric {given!r}. Pass a plain function of two rows.")
     else:
         address, code = _from_code(_Keyed(_contents(function), function), n_columns, dtype)
-    norm = Opaque(address, np.zeros((3, n_columns), dtype))
+    norm = Opaque(address, np.zeros((3, n_columns), dtype), getattr(given, "triangle_inequality", False) is True)
     _FUNCTIONS[id(norm.culprits)] = function, code
     weakref.finalize(norm.culprits, _FUNCTIONS.pop, id(norm.culprits))
     return norm

@@ -7,6 +7,7 @@ import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from strategies import forced, is_a
 from support import DTYPES, blobs, groups, in_chunks, reloaded
 
 import fastcluster_jit as fcj
@@ -152,6 +153,33 @@ def test_edits_never_meet_stale_code(body):
     assert fcj.assign(X, centers, metric=scope["gap"])[1] == 6
     exec(f"def gap(a, b): return 1 + {body}", scope)
     assert fcj.assign(X, centers, metric=scope["gap"])[1] == 7
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, np.int16])
+@pytest.mark.parametrize("center", ["mean", "median"])
+@pytest.mark.parametrize("function", [largest_gap, with_branches])
+def test_the_triangle_inequality_keeps_the_oracle_s_steps(function, center, dtype, rng, monkeypatch):
+    monkeypatch.setattr(function, "triangle_inequality", True, raising=False)
+    X = (1000 * blobs(rng, 333, 3, separation=1)).astype(dtype)
+    options = {"metric": function, "center": center, "max_iter": 8}
+    expected = reference.kmeans(X, X[:5], **options)
+    with forced({}, is_a("AssignByHamerly")):
+        model = fcj.KMeans(5, init=X[:5], tol=0, **options).fit(X)
+    assert_array_equal(model.labels_, expected.labels)
+    assert_allclose(model.inertia_, expected.inertia, rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("options", [{}, {"scale": "robust"}, {"fixed_centers": np.zeros((2, 3))}, {"n_init": 2}])
+@pytest.mark.parametrize("function", [largest_gap, numba.njit(with_branches)])
+def test_the_triangle_inequality_changes_no_fit(function, options, rng, monkeypatch):
+    X, weights = blobs(rng, 20_001, 3, separation=1).round(1), rng.integers(2, size=20_001)
+    model = fcj.KMeans(6, metric=function, max_iter=20, random_state=0, **options)
+    with pytest.raises(AssertionError, match="did not run"), forced({}, is_a("AssignByHamerly")):
+        expected = model.fit(X, sample_weight=weights).labels_, model.cluster_centers_
+    monkeypatch.setattr(function, "triangle_inequality", True, raising=False)
+    assert_array_equal(model.fit(X, sample_weight=weights).labels_, expected[0])
+    assert_array_equal(model.cluster_centers_, expected[1])
 
 
 def test_an_address_is_made_anew_when_it_is_unpickled():

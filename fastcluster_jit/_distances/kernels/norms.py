@@ -1,6 +1,6 @@
 """How column differences add up to a cost, and how a cost becomes a distance.
 
-A norm's methods run on blocks while a kernel compiles. Distances obey the triangle inequality.
+A norm's methods run on blocks while a kernel compiles. Distances obey the triangle inequality, unless they are opaque.
 """
 
 from collections.abc import Callable

@@ -31,12 +31,11 @@ def _first_fault(costs: Block, which: Block) -> tuple[Block, Block]:
 
 @norm_that("is_opaque")
 class Opaque(NamedTuple):
-    """Nothing is known of it, so no shortcut applies."""
+    """Nothing is known of it but what the user declares."""
 
     address: int  # See `call_tile`.
-    culprits: (
-        np.ndarray
-    )  # (3, d), in the tile's dtype: a flag, and the two rows of a pair for which the function failed.
+    culprits: np.ndarray  # (3, d), in the tile's dtype: a flag, and the two rows for which the function failed.
+    obeys_triangle_inequality: bool
     power: int = 1
 
     @staticmethod

@@ -9,15 +9,12 @@ from ..._centers.kernels.recenter import has_cancelled, recenter
 from ..._centers.kernels.stopping import is_settled, is_small_step, movement_of
 from ..._centers.kernels.sums import COUNT, SCATTER, WEIGHT, add_row
 from ..._data.kernels.rows import TILE, weight_at
-from ..._distances.kernels.hamerly import bound_between, bound_loss
+from ..._distances.kernels.hamerly import bound_loss, list_doubtful, search_tile
 from ..._distances.kernels.norms import Norm
-from ..._distances.kernels.tile import clear, pack, pair_costs, strips
+from ..._distances.kernels.tile import clear
 from ..._runtime.helpers import record
-from ..._runtime.lists import append_bits
 from ..._runtime.scratch import Scratch, empty, flat
-from ..._simd.across import keep_least_two
-from ..._simd.lanes import bits, cast, minimum, where
-from ..._simd.memory import full_like, load, row_numbers, store, zeros
+from ..._simd.memory import load, store
 
 N_ITER, SETTLED, STILL, N_EMPTY = range(4)
 NOT_BEGUN = -1
@@ -83,29 +80,12 @@ class RunFusedLloyd(NamedTuple):
                 self.move_row(row, cluster, 1.0, sums)
 
     def assign(self, losses: np.ndarray, work: _Workspace, sums: _Sums) -> float:
-        """Returns the weight that changed cluster. `losses` begin with one for rows that have no cluster."""
+        """Returns the weight that changed cluster."""
         (listed, panel, found, found_bounds), centers, bounds = work, self.centers[CURRENT], self.bounds
-        blank, n_listed, moved = strips(panel, 4), 0, 0.0
-        for start in range(0, len(bounds), TILE):
-            for lane in range(TILE):
-                found_bounds[lane] = losses[self.labels[start + lane] + 1]
-            left = load(bounds, start, TILE) * (1 - self.margin) - load(found_bounds, 0, TILE)
-            store(bounds, start, left)
-            n_listed = append_bits(listed, n_listed, start, ~bits(left > 0))
-        store(listed, n_listed, zeros(listed, 1, TILE))
+        n_listed, moved = list_doubtful(self.labels, bounds, losses, self.margin, found_bounds, listed), 0.0
         for first in range(0, n_listed, TILE):
             count = min(TILE, n_listed - first)
-            pack(self.rows, listed[first : first + ((count + 15) & -16)], 0, panel, 0)
-            for lane in range(0, count, blank.width):
-                least = runner_up = full_like(strips(panel, 1), np.inf)
-                label = full_like(least, 0, np.int32)
-                for center in range(0, len(centers), 4):
-                    which = center + row_numbers(blank)
-                    costs = pair_costs(self.norm, blank, panel, lane, centers, minimum(which, len(centers) - 1), ())
-                    costs = costs if center + 4 <= len(centers) else where(which < len(centers), costs, np.inf)
-                    least, label, runner_up = keep_least_two(costs, cast(which, np.int32), least, label, runner_up)
-                store(found, lane, label)
-                store(found_bounds, lane, bound_between(self.norm, least, runner_up, self.margin))
+            search_tile(self.norm, self.rows, listed[first:], count, centers, self.margin, panel, found, found_bounds)
             for at in range(count):
                 row = listed[first + at]
                 bounds[row], old = found_bounds[at], self.labels[row]
