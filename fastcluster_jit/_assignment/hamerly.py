@@ -4,8 +4,7 @@ import numpy as np
 
 from .._data.kernels.rows import TILE
 from .._data.points import Points
-from .._distances.costs import drift_bounds, require_sound, rounding_margin, search_steps
-from .._distances.kernels.hamerly import bound_loss
+from .._distances.costs import bound_losses, require_sound, rounding_margin, search_steps
 from .._distances.kernels.norms import Norm
 from .kernels.hamerly import AssignByHamerly
 
@@ -21,10 +20,7 @@ class HamerlyAssigner:
     def assign(self, centers: np.ndarray) -> np.ndarray:
         points, norm, losses = self.points, self._norm, np.zeros(len(centers) + 1, centers.dtype)
         margin = rounding_margin(centers) ** 0.5  # The function may lose half of its digits.
-        if self._centers is not None:
-            drifts = drift_bounds(self._centers, centers, norm, points.workers)
-            second, most = np.sort(np.append(drifts, 0))[-2:]
-            losses[1:] = bound_loss(drifts, most, second) * (1 + margin)
+        losses[1:] = bound_losses(self._centers, centers, norm, points.workers) * (1 + margin)
         self._centers, steps_per_row = centers, search_steps(centers)
         task = AssignByHamerly(
             rows=points.rows,

@@ -5,8 +5,7 @@ import numpy as np
 from .._data.arrays import FLOAT32
 from .._data.kernels.rows import TILE
 from .._data.points import SMALL, Points, packed_bits
-from .._distances.costs import drift_bounds
-from .._distances.kernels.hamerly import bound_loss
+from .._distances.costs import bound_losses
 from .._distances.kernels.norms import Norm
 from .._distances.sparse import HamerlyBounds, search
 from .._runtime.buffers import aligned_empty
@@ -47,13 +46,9 @@ class SparseAssigner:
         self._later_dtype = FLOAT32 if in_range and norm.has_dot_products else points.dtype
 
     def assign(self, centers: np.ndarray) -> np.ndarray:
-        before, bound_losses = self.labels.copy(), np.zeros(len(centers))
-        if self._centers is not None and len(centers) > 1:
-            drifts = drift_bounds(self._centers, centers, self._norm, self.points.workers)
-            second, most = np.sort(drifts)[-2:]
-            bound_losses += bound_loss(drifts.astype(np.float64), most, second)
+        before, losses = self.labels.copy(), bound_losses(self._centers, centers, self._norm, self.points.workers)
         # The first centres are rows, with which most others share no column and so tie.
         dtype = self.points.dtype if self._centers is None else self._later_dtype
-        search(self.points, self._norm, centers, bounds=HamerlyBounds(self.labels, self._bounds, bound_losses, dtype))
+        search(self.points, self._norm, centers, bounds=HamerlyBounds(self.labels, self._bounds, losses, dtype))
         self._centers = centers
         return packed_bits(self.labels != before)

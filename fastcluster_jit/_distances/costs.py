@@ -7,6 +7,7 @@ from .._data.points import SMALL, Points, ceil_div, in_place
 from .._runtime.threads import Workers
 from . import sparse
 from .kernels.assign import RunnerUp, Transform
+from .kernels.hamerly import bound_loss
 from .kernels.norms import Norm
 from .kernels.paired import FillPairedCosts, PairedDistances
 from .kernels.sparse_costs import SparsePairedDistances
@@ -69,6 +70,15 @@ def drift_bounds(before: np.ndarray, after: np.ndarray, norm: Norm, workers: Wor
     )
     workers.run(task, ceil_div(len(after), chunk_size), after.size)
     return (costs + _TINY[after.dtype] * after.shape[1]) ** (1 / norm.power) * (1 + rounding_margin(after))
+
+
+def bound_losses(before: np.ndarray | None, after: np.ndarray, norm: Norm, workers: Workers) -> np.ndarray:
+    """What the centres' move takes from Hamerly's bound, for the rows of each cluster."""
+    if before is None or len(after) == 1:
+        return np.zeros(len(after))
+    drifts = drift_bounds(before, after, norm, workers).astype(np.float64)
+    second, most = np.sort(drifts)[-2:]
+    return bound_loss(drifts, most, second)
 
 
 def runner_up(points: Points, norm: Norm, centers: np.ndarray, own_labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -15,7 +15,7 @@ from ..._simd.across import keep_least_two
 from ..._simd.lanes import bits, cast, minimum, where
 from ..._simd.memory import full_like, load, row_numbers, store, zeros
 from .norms import Norm, to_distance
-from .tile import lanes_to_pack, pack, pair_costs, strips
+from .tile import lanes_to_pack, pack_strip, pair_costs, strips
 
 
 @helper
@@ -66,7 +66,7 @@ def search_tile(
 ) -> None:
     """Write the labels and new bounds of the rows at the first `count` of a tile of `positions`."""
     blank = strips(panel, 4)
-    pack(matrix, positions[: (lanes_to_pack(norm, count) + 15) & -16], 0, panel, 0)
+    pack_strip(matrix, positions, 0, lanes_to_pack(norm, count), panel)
     for lane in range(0, count, blank.width):
         least = runner_up = full_like(strips(panel, 1), np.inf)
         label = full_like(least, 0, np.int32)
