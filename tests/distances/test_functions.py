@@ -7,7 +7,7 @@ import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from strategies import forced, is_a
+from strategies import awkward_rows, forced, is_a
 from support import DTYPES, blobs, groups, in_chunks, reloaded
 
 import fastcluster_jit as fcj
@@ -167,6 +167,21 @@ def test_the_triangle_inequality_keeps_the_oracle_s_steps(function, center, dtyp
         model = fcj.KMeans(5, init=X[:5], tol=0, **options).fit(X)
     assert_array_equal(model.labels_, expected.labels)
     assert_allclose(model.inertia_, expected.inertia, rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("kind", ["blobs", "ties", "duplicates", "offset", "outliers"])
+@pytest.mark.parametrize("shape", [(15, 1, 1), (63, 2, 2), (65, 17, 3), (257, 9, 17), (1025, 33, 5)])
+def test_pruned_labels_are_the_oracle_s_on_ragged_shapes(shape, kind, dtype, rng, monkeypatch):
+    monkeypatch.setattr(largest_gap, "triangle_inequality", True, raising=False)
+    n_rows, n_columns, n_clusters = shape
+    X = awkward_rows(rng, kind, n_rows, n_columns, dtype)
+    model = fcj.KMeans(n_clusters, metric=largest_gap, init=X[:n_clusters], tol=0, max_iter=5)
+    with forced({}, is_a("AssignByHamerly")):
+        for step in model.iterate(X):
+            costs = reference.costs(X, step.centers, largest_gap)
+            assert_allclose(costs[np.arange(n_rows), step.labels], costs.min(axis=1), rtol=4 * np.finfo(dtype).eps)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
